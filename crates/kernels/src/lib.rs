@@ -1,0 +1,1 @@
+//! The thread pool, and SIMD math on slices.

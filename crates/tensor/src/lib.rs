@@ -1,0 +1,1 @@
+//! Dtypes, shapes, buffers and the error type.
