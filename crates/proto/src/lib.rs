@@ -1,1 +1,15 @@
-//! TensorFlow's wire schemas.
+//! TensorFlow's wire schemas, in the binary and the text format.
+//!
+//! Decode from [`Bytes`]: then every `bytes` field is a view of the input, not a copy. Big or rarely read
+//! sub-messages, such as the functions of a library, stay encoded until someone decodes them.
+#![forbid(unsafe_code)]
+
+mod function;
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
+}
+
+pub use bytes::Bytes;
+pub use function::function_name;
+pub use generated::*;
+pub use prost::Message;
