@@ -1,1 +1,8 @@
-//! The thread pool, and SIMD math on slices.
+//! The thread pool, and SIMD math on slices. Nothing here knows TensorFlow.
+
+pub mod math;
+mod pool;
+pub mod scratch;
+pub mod simd;
+
+pub use pool::{Pool, RunGuard};

@@ -1,0 +1,132 @@
+//! A fork-join thread pool that is a good guest in its host's process.
+//!
+//! The caller works too, and never waits for a worker that has not picked its job up. Workers start on demand, spin
+//! briefly between jobs, then sleep. They are shared by concurrent runs, and start again after `fork`.
+
+mod float_mode;
+mod job;
+mod workers;
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+
+use float_mode::FloatMode;
+use job::Job;
+use workers::Workers;
+
+thread_local! {
+    /// Whether this thread is inside a parallel section, where further sections run serially.
+    static IN_JOB: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread already counts as a run.
+    static IN_RUN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A handle on the process's shared workers, with a limit on how many threads one call may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool {
+    threads: usize,
+}
+
+impl Pool {
+    /// Runs everything on the calling thread.
+    pub const SERIAL: Pool = Pool { threads: 1 };
+
+    /// A pool of at most `threads` threads, the caller included; 0 means every core. It never has more threads than
+    /// the cores that CPU affinity and cgroup quotas allow.
+    pub fn new(threads: usize) -> Pool {
+        let cores = Workers::shared().cores();
+        Pool { threads: if threads == 0 { cores } else { threads.min(cores) } }
+    }
+
+    /// The most threads that a call uses. It does not vary with load, so plans can be tiled by it.
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
+    /// Calls `task` once with each index below `tasks`, and returns when all are done.
+    ///
+    /// Thread `t` starts on the `t`-th contiguous range of indices, so steps that split their rows alike find them in
+    /// the same core's cache. A thread that runs out takes from the end of another's range. If a task panics, the
+    /// panic resumes on the caller.
+    #[inline]
+    pub fn run(self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        if self.threads > 1 && tasks > 1 { self.run_shared(tasks, task) } else { (0..tasks).for_each(task) }
+    }
+
+    fn run_shared(self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        let workers = Workers::shared();
+        let threads = self.threads.min(tasks).min(workers.fair_share());
+        if threads < 2 || tasks > Job::MAX_TASKS || IN_JOB.replace(true) {
+            return (0..tasks).for_each(task);
+        }
+        let job = Job::new(tasks, threads, task);
+        workers.execute(&job);
+        IN_JOB.set(false);
+        job.resume_panic();
+    }
+
+    /// Calls `task` with the index and contents of each `chunk_len` items of `items`. The last chunk may be shorter.
+    pub fn chunks<T: Send>(self, items: &mut [T], chunk_len: usize, task: impl Fn(usize, &mut [T]) + Sync) {
+        let (len, chunk_len) = (items.len(), chunk_len.max(1));
+        let items = SharedMut::new(items);
+        self.run(len.div_ceil(chunk_len), &|index| {
+            let start = index * chunk_len;
+            // SAFETY: the range lies within `items`, and `run` gives each index to one task, so chunks are disjoint.
+            task(index, unsafe { items.slice(start, chunk_len.min(len - start)) });
+        });
+    }
+
+    /// Marks the calling thread as running a model until the guard is dropped: denormals are flushed to zero, as in
+    /// TensorFlow, and concurrent runs divide the cores between them.
+    pub fn enter(self) -> RunGuard {
+        let counted_in = (!IN_RUN.replace(true)).then(Workers::shared);
+        if let Some(workers) = counted_in {
+            workers.runs.fetch_add(1, Relaxed);
+        }
+        let host_mode = FloatMode::current();
+        FloatMode::FLUSH_DENORMALS.install();
+        RunGuard { counted_in, host_mode, on_this_thread: PhantomData }
+    }
+}
+
+/// Ends a run when dropped, and puts the host's floating-point mode back. See [`Pool::enter`].
+#[must_use]
+pub struct RunGuard {
+    /// `None` for a run nested in another.
+    counted_in: Option<&'static Workers>,
+    host_mode: FloatMode,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Drop for RunGuard {
+    fn drop(&mut self) {
+        self.host_mode.install();
+        if let Some(workers) = self.counted_in {
+            workers.runs.fetch_sub(1, Relaxed);
+            IN_RUN.set(false);
+        }
+    }
+}
+
+/// A slice of which the tasks of one job write disjoint parts.
+pub(crate) struct SharedMut<'a, T> {
+    start: *mut T,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: it only hands out disjoint `&mut [T]`, which may go to other threads when `T: Send`.
+unsafe impl<T: Send> Sync for SharedMut<'_, T> {}
+
+impl<'a, T> SharedMut<'a, T> {
+    pub(crate) fn new(items: &'a mut [T]) -> Self {
+        SharedMut { start: items.as_mut_ptr(), borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// The range must lie within the slice, and overlap no other range in use.
+    pub(crate) unsafe fn slice(&self, start: usize, len: usize) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+    }
+}

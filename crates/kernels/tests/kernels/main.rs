@@ -1,0 +1,4 @@
+//! The kernels, through their public interfaces.
+
+mod math;
+mod pool;
