@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 mod function;
+mod tensor;
+mod text;
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
 }
@@ -13,3 +15,5 @@ pub use bytes::Bytes;
 pub use function::function_name;
 pub use generated::*;
 pub use prost::Message;
+pub use tensor::{REFERENCE_DTYPE_OFFSET, dtype};
+pub use text::{decode, from_binary, from_text};
