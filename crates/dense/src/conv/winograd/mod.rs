@@ -1,0 +1,348 @@
+//! Winograd's convolution, with up to four times fewer multiplications.
+//!
+//! Tiles of the input and the filter are transformed to values at 36 points. At each point the sum over channels
+//! is a matrix product, and the products are transformed back. A small filter keeps its transformed form. A large
+//! one is transformed again a piece at a time, in cache: that costs less than reading four times its size from
+//! memory, and gives the same bits.
+
+mod transforms;
+
+use std::ops::Range;
+use std::ptr::null;
+
+use tenrill_kernels::{Pool, scratch, simd};
+
+use self::transforms::{FilterPart, InputTile, OutputTile, outputs, points};
+use super::{Axis, Convolution, Filter, Geometry};
+use crate::buffer::Buffer;
+use crate::epilogue::Target;
+use crate::pack::{Layout, Panels};
+use crate::split;
+use crate::tile::{Rows, Strip};
+use crate::vector::{MAX_LANES, Unit};
+
+/// The budget for one filter's transformed form, in floats.
+const KEPT_FLOATS: usize = 640 << 10;
+/// Input channels of a filter that is not kept to transform at a time.
+const PIECE_DEPTH: usize = 16;
+const MAX_BLOCK_TILES: usize = 96;
+
+/// The filter sizes that have transforms.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    ThreeByThree,
+    FiveByFive,
+    OneByThree,
+}
+
+impl Method {
+    /// The method for this convolution, if it has one that is faster than the direct way.
+    pub fn choose(filter: &Filter, geometry: &Geometry) -> Option<Self> {
+        let shape = &filter.shape;
+        let method = match (shape.height, shape.width) {
+            (3, 3) => Self::ThreeByThree,
+            (5, 5) => Self::FiveByFive,
+            (1, 3) => Self::OneByThree,
+            _ => return None,
+        };
+        let suits = (geometry.rows.stride, geometry.cols.stride, shape.groups) == (1, 1, 1)
+            && shape.inputs > 0
+            && matches!(filter.weights(0).layout, Layout::Panels(_));
+        if !suits {
+            return None;
+        }
+        // Estimates in vector multiply-adds.
+        let unit = Unit::get();
+        let tiling = Tiling::new(filter, geometry);
+        let (inputs, input_vectors, vectors) = (shape.inputs, unit.vectors(shape.inputs), unit.vectors(shape.outputs));
+        let per_point = inputs * vectors + 7 * (input_vectors + vectors);
+        let refresh = if tiling.keeps_filter { 0 } else { tiling.count.div_ceil(tiling.block) * 6 * inputs * vectors };
+        let cost = tiling.points as f64 * (tiling.count as f64 * per_point as f64 + refresh as f64);
+        let direct = geometry.output_pixels() as f64 * (shape.depth() * vectors) as f64;
+        (cost < 0.85 * direct).then_some(method)
+    }
+
+    pub fn run(self, pool: Pool, convolution: &Convolution) {
+        match self {
+            Self::ThreeByThree => Winograd::<3, 3>::run(pool, convolution),
+            Self::FiveByFive => Winograd::<5, 5>::run(pool, convolution),
+            Self::OneByThree => Winograd::<1, 3>::run(pool, convolution),
+        }
+    }
+}
+
+/// The tiles along one axis. With a dilation, a tile takes every so many outputs, and tiles interleave.
+#[derive(Clone, Copy)]
+struct TileAxis {
+    axis: Axis,
+    dilation: usize,
+    outputs: usize,
+    count: usize,
+}
+
+impl TileAxis {
+    fn new(axis: Axis, taps: usize, dilation: usize) -> Self {
+        let (outputs, dilation) = (outputs(taps), if taps == 1 { 1 } else { dilation });
+        let span = outputs * dilation;
+        Self { axis, dilation, outputs, count: axis.output / span * dilation + (axis.output % span).min(dilation) }
+    }
+
+    fn first_output(&self, tile: usize) -> usize {
+        match self.dilation {
+            1 => tile * self.outputs,
+            dilation => tile / dilation * dilation * self.outputs + tile % dilation,
+        }
+    }
+
+    /// How many outputs of the tile that starts at `first` lie in the image.
+    fn outputs_from(&self, first: usize) -> usize {
+        (0..self.outputs).take_while(|i| first + i * self.dilation < self.axis.output).count()
+    }
+}
+
+struct Tiling {
+    rows: TileAxis,
+    cols: TileAxis,
+    count: usize,
+    points: usize,
+    keeps_filter: bool,
+    /// Tiles to take at a time.
+    block: usize,
+}
+
+impl Tiling {
+    fn new(filter: &Filter, geometry: &Geometry) -> Self {
+        let shape = &filter.shape;
+        let rows = TileAxis::new(geometry.rows, shape.height, shape.dilations[0]);
+        let cols = TileAxis::new(geometry.cols, shape.width, shape.dilations[1]);
+        let points = points(shape.height) * points(shape.width);
+        let filter_floats = points * shape.inputs * Unit::get().padded(shape.outputs);
+        // If the filter fits in the second-level cache, a block must leave it there. If not, a block must be large
+        // enough to pay for fetching it.
+        let block = match filter_floats {
+            0..50_000 => 24,
+            50_000..160_000 => 12,
+            160_000..=KEPT_FLOATS => 30,
+            _ => 66,
+        };
+        let count = geometry.batch * rows.count * cols.count;
+        Self { rows, cols, count, points, keeps_filter: filter_floats <= KEPT_FLOATS, block }
+    }
+
+    /// The image, row and column of the first output of each tile.
+    fn origins(&self, tiles: Range<usize>) -> impl Iterator<Item = [usize; 3]> {
+        let (line, mut x) = (tiles.start / self.cols.count, tiles.start % self.cols.count);
+        let (mut image, mut y) = (line / self.rows.count, line % self.rows.count);
+        tiles.map(move |_| {
+            let origin = [image, self.rows.first_output(y), self.cols.first_output(x)];
+            x += 1;
+            if x == self.cols.count {
+                (x, y) = (0, y + 1);
+            }
+            if y == self.rows.count {
+                (y, image) = (0, image + 1);
+            }
+            origin
+        })
+    }
+}
+
+/// Values at every point, with a matrix for each.
+#[derive(Clone, Copy)]
+struct PointMatrices {
+    start: *mut f32,
+    point_stride: usize,
+}
+
+impl PointMatrices {
+    /// Room for `len` floats at each point. The gap keeps the points in different sets of the cache.
+    fn stride_for(len: usize) -> usize {
+        len.next_multiple_of(2 * MAX_LANES) + MAX_LANES
+    }
+
+    /// Takes room for `len` floats at each point from the front of `scratch`.
+    fn take(scratch: &mut &mut [f32], points: usize, len: usize) -> Self {
+        let point_stride = Self::stride_for(len);
+        let room = scratch.split_off_mut(..points * point_stride).expect("scratch was sized for this");
+        Self { start: room.as_mut_ptr(), point_stride }
+    }
+
+    fn at(self, point: usize) -> *mut f32 {
+        self.start.wrapping_add(point * self.point_stride)
+    }
+}
+
+struct Winograd<'a, const H: usize, const W: usize> {
+    convolution: &'a Convolution<'a>,
+    tiling: Tiling,
+    panels: Panels,
+    channels: usize,
+    /// For each panel and point, a matrix of input channels by columns.
+    kept: Option<&'a [f32]>,
+}
+
+impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
+    const POINTS: usize = points(H) * points(W);
+
+    fn run(pool: Pool, convolution: &'a Convolution<'a>) {
+        let filter = convolution.filter;
+        let (tiling, panels) = (Tiling::new(filter, convolution.geometry), Panels::new(filter.shape.outputs));
+        let mut this = Self { convolution, tiling, panels, channels: filter.shape.inputs, kept: None };
+        if this.tiling.keeps_filter {
+            this.kept = filter.transformed.get_or_init(|| this.transform_filter()).as_deref();
+        }
+        split::run(pool, this.tiling.count, Self::POINTS * this.channels, panels, &|tiles, panels| {
+            for tiles in split::blocks(tiles, this.tiling.block) {
+                // SAFETY: tasks are given disjoint tiles or panels, and so disjoint outputs.
+                unsafe { this.run_block(tiles, panels.clone()) };
+            }
+        });
+    }
+
+    fn transform_filter(&self) -> Option<Buffer> {
+        let unit = self.panels.unit;
+        let mut kept = Buffer::zeroed(Self::POINTS * self.channels * unit.padded(self.panels.cols)).ok()?;
+        for columns in (0..self.panels.count()).map(|panel| self.panels.columns(panel)) {
+            let len = self.channels * unit.padded(columns.len());
+            let out = kept[Self::POINTS * self.channels * columns.start..][..Self::POINTS * len].as_mut_ptr();
+            let taps = self.taps_from(&columns).as_ptr();
+            simd::dispatch(FilterPart::<H, W> { taps, tap_stride: len, len, out, point_stride: len });
+        }
+        Some(kept)
+    }
+
+    /// The packed filter, from the panel with these columns on.
+    fn taps_from(&self, columns: &Range<usize>) -> &[f32] {
+        &self.convolution.filter.data[columns.start * H * W * self.channels..]
+    }
+
+    /// # Safety
+    /// This task owns the outputs of these tiles in the columns of these panels.
+    unsafe fn run_block(&self, tiles: Range<usize>, panels: Range<usize>) {
+        let unit = self.panels.unit;
+        let (depth, widest) = (unit.padded(self.channels), unit.padded(self.panels.columns(0).len()));
+        let piece = if self.kept.is_some() { 0 } else { PIECE_DEPTH * widest };
+        let lens = [tiles.len() * depth, tiles.len() * widest, piece];
+        let total = Self::POINTS * lens.map(PointMatrices::stride_for).iter().sum::<usize>();
+        scratch::with(total + depth, |mut scratch| {
+            let [inputs, products, piece] = lens.map(|len| PointMatrices::take(&mut scratch, Self::POINTS, len));
+            scratch.fill(0.0);
+            let mut table = [null(); MAX_BLOCK_TILES];
+            for (index, origin) in self.tiling.origins(tiles.clone()).enumerate() {
+                let out = inputs.start.wrapping_add(index * depth);
+                table[index] = out.cast_const();
+                let (pixels, point_stride) = (&self.pixels(origin, scratch), inputs.point_stride);
+                simd::dispatch(InputTile::<H, W> { pixels, channels: self.channels, out, point_stride });
+            }
+            for columns in panels.map(|panel| self.panels.columns(panel)) {
+                let product = PointProducts { table: &table[..tiles.len()], inputs, products, columns: &columns };
+                // SAFETY: the scratch was sized above; the rest is the caller's promise.
+                unsafe {
+                    match self.kept {
+                        Some(kept) => self.multiply_by_kept(&product, kept),
+                        None => self.multiply_by_pieces(&product, piece),
+                    }
+                    self.store_outputs(tiles.clone(), products, columns);
+                }
+            }
+        });
+    }
+
+    /// The input pixels of the tile whose first output is `origin`.
+    fn pixels(&self, [image, y, x]: [usize; 3], zeros: &[f32]) -> [[*const f32; 6]; 6] {
+        let Tiling { rows, cols, .. } = &self.tiling;
+        let mut pixels = [[zeros.as_ptr(); 6]; 6];
+        for i in 0..points(H) {
+            let source_y = rows.axis.source(y, i * rows.dilation);
+            for j in 0..points(W) {
+                let source_x = cols.axis.source(x, j * cols.dilation);
+                if source_y < rows.axis.input && source_x < cols.axis.input {
+                    let pixel = (image * rows.axis.input + source_y) * cols.axis.input + source_x;
+                    pixels[i][j] = self.convolution.input.as_ptr().wrapping_add(pixel * self.channels);
+                }
+            }
+        }
+        pixels
+    }
+
+    unsafe fn multiply_by_kept(&self, product: &PointProducts, kept: &[f32]) {
+        let len = self.channels * self.panels.unit.padded(product.columns.len());
+        let mut rest = &kept[Self::POINTS * self.channels * product.columns.start..];
+        for point in 0..Self::POINTS {
+            let panel;
+            (panel, rest) = rest.split_at(len);
+            // SAFETY: the promise made to `run_block`.
+            unsafe { product.add(point, 0..self.channels, panel.as_ptr(), &rest[..len.min(rest.len())]) };
+        }
+    }
+
+    unsafe fn multiply_by_pieces(&self, product: &PointProducts, piece: PointMatrices) {
+        let width = self.panels.unit.padded(product.columns.len());
+        let (taps, tap_stride) = (self.taps_from(product.columns), self.channels * width);
+        for first in (0..self.channels).step_by(PIECE_DEPTH) {
+            let depth = first..self.channels.min(first + PIECE_DEPTH);
+            let (len, out, point_stride) = (depth.len() * width, piece.start, piece.point_stride);
+            simd::dispatch(FilterPart::<H, W> {
+                taps: taps[first * width..].as_ptr(),
+                tap_stride,
+                len,
+                out,
+                point_stride,
+            });
+            // Each product fetches a share of the next piece, which after the last is the next panel's first.
+            let next = if depth.end < self.channels { depth.end * width } else { H * W * tap_stride };
+            let shares = Self::POINTS / (H * W);
+            let share = PIECE_DEPTH * width / shares;
+            for point in 0..Self::POINTS {
+                let start = next + point / shares * tap_stride + point % shares * share;
+                let upcoming = taps.get(start..start + share).filter(|_| point < shares * H * W).unwrap_or_default();
+                // SAFETY: the promise made to `run_block`.
+                unsafe { product.add(point, depth.clone(), piece.at(point), upcoming) };
+            }
+        }
+    }
+
+    unsafe fn store_outputs(&self, tiles: Range<usize>, products: PointMatrices, columns: Range<usize>) {
+        let Tiling { rows, cols, .. } = &self.tiling;
+        let (channels, width) = (columns.len(), self.panels.unit.padded(columns.len()));
+        let row_steps = [rows.dilation * cols.axis.output, cols.dilation];
+        for (index, [image, y, x]) in self.tiling.origins(tiles).enumerate() {
+            let pixel = (image * rows.axis.output + y) * cols.axis.output + x;
+            let target = &self.convolution.target.at(pixel, columns.start);
+            let size = [rows.outputs_from(y), cols.outputs_from(x)];
+            let (point_stride, products) = (products.point_stride, products.start.wrapping_add(index * width));
+            simd::dispatch(OutputTile::<H, W> { products, point_stride, channels, target, row_steps, size });
+            for i in 0..size[0] {
+                // SAFETY: the promise made to `run_block`; these are the outputs just stored.
+                unsafe { target.at(i * row_steps[0], 0).every(row_steps[1]).activate(size[1], channels) };
+            }
+        }
+    }
+}
+
+/// The matrix products of a block of tiles with one panel.
+struct PointProducts<'a> {
+    /// Each tile's transformed input at the first point.
+    table: &'a [*const f32],
+    inputs: PointMatrices,
+    products: PointMatrices,
+    columns: &'a Range<usize>,
+}
+
+impl PointProducts<'_> {
+    /// Adds the terms of some input channels at one point.
+    ///
+    /// # Safety
+    /// `panel` has a row for each of those channels, and the earlier channels have been added.
+    #[inline]
+    unsafe fn add(&self, point: usize, depth: Range<usize>, panel: *const f32, upcoming: &[f32]) {
+        let unit = Unit::get();
+        let (width, sums) = (unit.padded(self.columns.len()), self.products.at(point));
+        let rows =
+            Rows { offset: point * self.inputs.point_stride + depth.start, ..Rows::new(self.table, depth.len()) };
+        let partial = if depth.start == 0 { null() } else { sums.cast_const() };
+        let target = &Target::plain(sums, width);
+        // SAFETY: the caller's promise; the sums are this task's scratch.
+        unsafe { Strip { rows, panel, panel_stride: width, cols: width, partial, upcoming, target }.run(unit) };
+    }
+}

@@ -1,0 +1,78 @@
+//! Cutting a product into tasks, and a task into blocks that stay in cache.
+
+use std::ops::Range;
+
+use tenrill_kernels::Pool;
+
+use crate::block::MAX_ROWS;
+use crate::pack::{Layout, Panels, Weights};
+
+/// Fewer multiply-adds than this are done sooner than they are handed to another thread.
+const WORK_PER_TASK: usize = 200_000;
+/// Weights of at most this many floats stay in the second-level cache while rows pass by.
+const RESIDENT_WEIGHTS: usize = 96 << 10;
+/// A multiple of every tile height.
+const ROW_GRANULE: usize = 24;
+
+/// How many tasks `work` multiply-adds are worth.
+#[inline]
+pub(crate) fn tasks_for(pool: Pool, work: usize) -> usize {
+    if work < 2 * WORK_PER_TASK { 1 } else { (work / WORK_PER_TASK).min(pool.threads()) }
+}
+
+/// Part `index` of `0..len` cut into `parts` nearly equal ones.
+#[inline]
+pub(crate) fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
+    if parts == 1 { 0..len } else { len * index / parts..len * (index + 1) / parts }
+}
+
+/// `range` in nearly equal blocks of at most `most`.
+#[inline]
+pub(crate) fn blocks(range: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let parts = if range.len() <= most { range.len().min(1) } else { range.len().div_ceil(most) };
+    (0..parts).map(move |index| {
+        let block = share(range.len(), parts, index);
+        range.start + block.start..range.start + block.end
+    })
+}
+
+/// How many rows to take through all the panels at a time. Few keep the output's writes in order; many spread
+/// the cost of fetching or packing large weights.
+#[inline]
+pub(crate) fn block_rows(weights: &Weights) -> usize {
+    if matches!(weights.layout, Layout::Strided(_)) || weights.rows * weights.cols > RESIDENT_WEIGHTS {
+        return MAX_ROWS;
+    }
+    match weights.cols {
+        0..=32 => 8 * ROW_GRANULE,
+        33..=64 => 4 * ROW_GRANULE,
+        _ => 2 * ROW_GRANULE,
+    }
+}
+
+/// Calls `task` with ranges of rows and of panels that together cover a product.
+#[inline]
+pub(crate) fn run(
+    pool: Pool,
+    rows: usize,
+    depth: usize,
+    panels: Panels,
+    task: &(dyn Fn(Range<usize>, Range<usize>) + Sync),
+) {
+    let count = panels.count();
+    // Reading the weights takes as long as multiplying two or three rows by them.
+    let tasks = tasks_for(pool, rows.max(3).saturating_mul(depth.max(8) * panels.unit.padded(panels.cols)));
+    if tasks == 1 {
+        return task(0..rows, 0..count);
+    }
+    // The grid whose busiest task has least to multiply and to read.
+    let cost = |&row_parts: &usize| {
+        let (rows, cols) = (rows.div_ceil(row_parts), count.div_ceil(tasks / row_parts) * panels.cols / count);
+        rows * cols + 8 * (rows + cols)
+    };
+    let row_parts = (1..=tasks.min(rows)).rev().min_by_key(cost).unwrap_or(1);
+    let col_parts = (tasks / row_parts).min(count);
+    pool.run(row_parts * col_parts, &|index| {
+        task(share(rows, row_parts, index / col_parts), share(count, col_parts, index % col_parts));
+    });
+}
