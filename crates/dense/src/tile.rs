@@ -52,10 +52,12 @@ pub(crate) struct Strip<'a> {
 }
 
 /// The width of a full panel. With six rows, it fills three quarters of the registers.
+#[inline(always)]
 pub(crate) const fn panel_vectors(has_32_registers: bool) -> usize {
     if has_32_registers { 4 } else { 2 }
 }
 
+#[inline(always)]
 const fn tile_rows(has_32_registers: bool, vectors: usize) -> usize {
     if vectors == panel_vectors(has_32_registers) { 6 } else { 8 }
 }

@@ -7,11 +7,13 @@ use tenrill_kernels::simd;
 /// The most floats that a vector holds on any instruction set.
 pub(crate) const MAX_LANES: usize = 16;
 
+#[inline(always)]
 pub(crate) const fn lanes<I: Isa>() -> usize {
     size_of::<I::F32>() / size_of::<f32>()
 }
 
 /// Whether the instruction set has 32 vector registers, not 16.
+#[inline(always)]
 pub(crate) const fn has_32_registers<I: Isa>() -> bool {
     lanes::<I>() == 16 || cfg!(target_arch = "aarch64")
 }

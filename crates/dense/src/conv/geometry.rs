@@ -74,11 +74,13 @@ impl Geometry {
 }
 
 /// A product that saturates, and so equals no slice's length if it overflows.
+#[inline]
 pub(super) fn product<const N: usize>(sizes: [usize; N]) -> usize {
     sizes.into_iter().fold(1, usize::saturating_mul)
 }
 
 /// The inputs from the first tap of a filter to its last.
+#[inline]
 pub(super) fn extent(taps: usize, dilation: usize) -> usize {
     if taps == 0 { 0 } else { (taps - 1) * dilation + 1 }
 }

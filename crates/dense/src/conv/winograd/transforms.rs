@@ -17,11 +17,13 @@ const AT_A: f32 = 1.0 / (2.0 * A * A * (A * A - B * B));
 const AT_B: f32 = 1.0 / (2.0 * B * B * (B * B - A * A));
 
 /// The inputs, and the transformed values, along an axis of a tile.
+#[inline(always)]
 pub(super) const fn points(taps: usize) -> usize {
     if taps == 1 { 1 } else { 6 }
 }
 
 /// The outputs along an axis of a tile.
+#[inline(always)]
 pub(super) const fn outputs(taps: usize) -> usize {
     points(taps) + 1 - taps
 }
