@@ -1,0 +1,13 @@
+//! File systems and checkpoints. Every read and write of a model goes through a [`FileSystem`].
+#![forbid(unsafe_code)]
+
+pub mod checkpoint;
+mod confined;
+mod crc;
+mod file_system;
+mod local;
+mod table;
+
+pub use confined::{ALLOW_FILES_VARIABLE, Confined};
+pub use file_system::{File, FileSystem, Kind, path_bytes, path_from_bytes};
+pub use local::Local;

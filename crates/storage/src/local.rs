@@ -1,0 +1,93 @@
+//! The machine's own files.
+
+use std::fs::{self, Permissions};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use tenrill_tensor::{Result, ResultExt, bail, ensure};
+
+use crate::{File, FileSystem, Kind, path_bytes, path_from_bytes};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Local;
+
+impl FileSystem for Local {
+    fn kind(&self, path: &Path) -> Result<Option<Kind>> {
+        match fs::metadata(without_scheme(path)?) {
+            Ok(metadata) => Ok(Some(if metadata.is_dir() { Kind::Folder } else { Kind::File })),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            Err(error) => Err(error).context(|| path.display()),
+        }
+    }
+
+    fn open(&self, path: &Path) -> Result<Box<dyn File>> {
+        let path = without_scheme(path)?;
+        // Opening a pipe could wait forever.
+        let regular = fs::metadata(path).context(|| path.display())?.is_file();
+        ensure!(regular, FailedPrecondition, "{} is not a regular file", path.display());
+        let file = fs::File::open(path).context(|| path.display())?;
+        let size = file.metadata().context(|| path.display())?.len();
+        Ok(Box::new(LocalFile { file, path: path.into(), size }))
+    }
+
+    fn write(&self, path: &Path, parts: &[&[u8]]) -> Result<()> {
+        replace(without_scheme(path)?, parts).context(|| path.display())
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let (from, to) = (without_scheme(from)?, without_scheme(to)?);
+        let moved = make_parent(to).and_then(|_| fs::rename(from, to));
+        moved.context(|| format!("moving {} to {}", from.display(), to.display()))
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        let path = without_scheme(path)?;
+        if path.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) }.context(|| path.display())
+    }
+}
+
+/// Drops `file://`, and refuses other schemes.
+pub(crate) fn without_scheme(path: &Path) -> Result<&Path> {
+    let bytes = path_bytes(path);
+    let (scheme, rest) = bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count());
+    match rest.strip_prefix(b"://") {
+        None => Ok(path),
+        Some(rest) if scheme == b"file" => Ok(path_from_bytes(rest)),
+        Some(_) => bail!(Unimplemented, "{}: only local files are supported", path.display()),
+    }
+}
+
+fn make_parent(path: &Path) -> io::Result<&Path> {
+    let parent = path.parent().unwrap_or(path);
+    fs::create_dir_all(parent).map(|()| parent)
+}
+
+fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    // As for any new file, the umask decides who may read it.
+    let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(make_parent(path)?)?;
+    let mut writer = BufWriter::new(file);
+    parts.iter().try_for_each(|part| writer.write_all(part))?;
+    writer.into_inner()?.persist(path)?;
+    Ok(())
+}
+
+struct LocalFile {
+    file: fs::File,
+    path: PathBuf,
+    size: u64,
+}
+
+impl File for LocalFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(buffer, offset).context(|| self.path.display())
+    }
+}
