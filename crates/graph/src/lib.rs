@@ -1,0 +1,42 @@
+//! Nodes, functions, and the traits that an op implements and is given.
+#![forbid(unsafe_code)]
+
+mod attrs;
+mod dim;
+mod fact;
+mod function;
+mod graph;
+mod inputs;
+mod op;
+mod packing;
+mod registry;
+mod resources;
+mod signature;
+
+pub use attrs::{AttrMap, Attrs, FromAttr, PortType};
+pub use dim::{Dim, Dims, PartialShape};
+pub use fact::{Fact, Facts};
+pub use function::{FunctionBody, Library};
+pub use graph::{Graph, Node, NodeId, Output, split_tensor_name};
+pub use inputs::{Inputs, Operand};
+pub use op::{Effect, Host, Op, Outputs, Prepared, Standalone};
+pub use packing::{Packed, Packer};
+pub use registry::{OpType, Registry, Setup};
+pub use resources::Resources;
+
+/// What a file of ops needs.
+pub mod prelude {
+    pub use std::sync::Arc;
+
+    pub use smallvec::{SmallVec, smallvec, smallvec as facts, smallvec as outputs};
+    pub use tenrill_kernels::Pool;
+    pub use tenrill_tensor::{
+        Bool, ByteString, Cell, Complex32, Complex64, DType, Element, Integers, Result, ResultExt, Shape, Tensor, bail,
+        bf16, element_count, ensure, error, f16, for_cell, for_dtype, resolve_axis,
+    };
+
+    pub use crate::{
+        Dim, Dims, Effect, Fact, Facts, Host, Inputs, Op, OpType, Outputs, Packed, Packer, PartialShape, Prepared,
+        Setup, op,
+    };
+}

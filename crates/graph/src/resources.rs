@@ -1,0 +1,30 @@
+//! State that outlives a run.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use tenrill_tensor::Result;
+
+type Resource = Arc<dyn Any + Send + Sync>;
+
+/// A session's variables, tables and random streams, by type, container and name.
+#[derive(Default)]
+pub struct Resources(Mutex<FxHashMap<(TypeId, String, String), Resource>>);
+
+impl Resources {
+    pub fn get_or_create<T: Any + Send + Sync>(
+        &self,
+        container: &str,
+        name: &str,
+        create: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        use std::collections::hash_map::Entry;
+        let resource = match self.0.lock().entry((TypeId::of::<T>(), container.to_owned(), name.to_owned())) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => entry.insert(Arc::new(create()?)).clone(),
+        };
+        Ok(resource.downcast().expect("the type is part of the key"))
+    }
+}
