@@ -24,8 +24,8 @@ use crate::vector::{MAX_LANES, Unit};
 /// The budget for one filter's transformed form, in floats.
 const KEPT_FLOATS: usize = 640 << 10;
 /// Input channels of a filter that is not kept to transform at a time.
-const PIECE_DEPTH: usize = 16;
-const MAX_BLOCK_TILES: usize = 96;
+const PIECE_DEPTH: usize = 48;
+const MAX_BLOCK_TILES: usize = 72;
 
 /// The filter sizes that have transforms.
 #[derive(Clone, Copy)]
@@ -117,16 +117,11 @@ impl Tiling {
         let cols = TileAxis::new(geometry.cols, shape.width, shape.dilations[1]);
         let points = points(shape.height) * points(shape.width);
         let filter_floats = points * shape.inputs * Unit::get().padded(shape.outputs);
-        // If the filter fits in the second-level cache, a block must leave it there. If not, a block must be large
-        // enough to pay for fetching it.
-        let block = match filter_floats {
-            0..50_000 => 24,
-            50_000..160_000 => 12,
-            160_000..=KEPT_FLOATS => 30,
-            _ => 66,
-        };
+        let keeps_filter = filter_floats <= KEPT_FLOATS;
+        // A block should stay in the second-level cache, unless each must pay for transforming the filter.
+        let block = if keeps_filter { MAX_BLOCK_TILES / 2 } else { MAX_BLOCK_TILES };
         let count = geometry.batch * rows.count * cols.count;
-        Self { rows, cols, count, points, keeps_filter: filter_floats <= KEPT_FLOATS, block }
+        Self { rows, cols, count, points, keeps_filter, block }
     }
 
     /// The image, row and column of the first output of each tile.
