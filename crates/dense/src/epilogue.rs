@@ -77,6 +77,19 @@ impl Target {
         Self { out: start, stride: out.row_stride, residual, residual_stride, scale, bias, bounds, activation }
     }
 
+    /// An epilogue of `cols` columns that stores to scratch memory. Panics if it has a residual.
+    #[inline]
+    pub fn scratch(out: *mut f32, stride: usize, cols: usize, epilogue: &Epilogue) -> Self {
+        assert!(matches!(epilogue.residual, Residual::None), "this stage takes no residual");
+        Self { out, stride, ..Self::new(&mut MatrixMut::new(&mut [], 0, cols), epilogue) }
+    }
+
+    /// The start of the output, and the floats from row to row.
+    #[inline]
+    pub fn written(&self) -> (*const f32, usize) {
+        (self.out, self.stride)
+    }
+
     /// Sums are stored as they are.
     #[inline]
     pub fn plain(out: *mut f32, stride: usize) -> Self {

@@ -19,7 +19,7 @@ mod tile;
 mod vector;
 
 pub use buffer::OutOfMemory;
-pub use conv::{Axis, Depthwise, Filter, FilterShape, Geometry, TransposedFilter};
+pub use conv::{Axis, Bottleneck, Depthwise, Filter, FilterShape, Geometry, Stage, TransposedFilter};
 pub use epilogue::{Epilogue, Residual};
 pub use matmul::matmul;
 pub use matrix::{Matrix, MatrixMut};
@@ -33,6 +33,10 @@ struct Shared(*mut f32);
 unsafe impl Sync for Shared {}
 
 impl Shared {
+    fn after(self, floats: usize) -> Self {
+        Self(self.0.wrapping_add(floats))
+    }
+
     /// # Safety
     /// The range lies in the buffer, and nothing else uses it while the slice lives.
     unsafe fn slice<'a>(self, start: usize, len: usize) -> &'a mut [f32] {

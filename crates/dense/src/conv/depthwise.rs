@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
+use smallvec::SmallVec;
 use tenrill_kernels::{Pool, scratch, simd};
 
 use super::geometry::{extent, product};
@@ -27,6 +28,9 @@ pub struct Depthwise<'a> {
     pub dilations: [usize; 2],
 }
 
+/// Where the input rows under consecutive rows of a filter start.
+pub(super) type RowStarts = SmallVec<[*const f32; 8]>;
+
 impl Depthwise<'_> {
     /// `out = epilogue(input ∗ filter)`. Panics if the sizes disagree.
     pub fn convolve(&self, pool: Pool, geometry: &Geometry, input: &[f32], out: &mut [f32], epilogue: &Epilogue) {
@@ -38,106 +42,120 @@ impl Depthwise<'_> {
         }
         let (Geometry { rows, cols, .. }, pixels) = (geometry, geometry.output_pixels());
         let target = Target::new(&mut MatrixMut::new(out, pixels, outputs), epilogue);
-        let image_len = rows.input * cols.input * self.channels;
+        let line_len = cols.input * self.channels;
         let tasks = split::tasks_for(pool, self.work(pixels));
         pool.run(tasks, &|task| {
-            let mut rest = split::share(pixels, tasks, task);
+            let (mut rest, mut starts) = (split::share(pixels, tasks, task), RowStarts::new());
             while !rest.is_empty() {
                 let (line, x) = (rest.start / cols.output, rest.start % cols.output);
-                let (image, y) = (&input[line / rows.output * image_len..][..image_len], line % rows.output);
-                let run = x..cols.output.min(x + rest.len());
-                // SAFETY: tasks have disjoint pixels.
-                unsafe { self.convolve_run(geometry, image, y, run.clone(), &target.at(rest.start, 0)) };
+                let (image, y) = (&input[line / rows.output * rows.input * line_len..], line % rows.output);
+                let (run, target) = (x..cols.output.min(x + rest.len()), &target.at(rest.start, 0));
                 rest.start += run.len();
+                let first_tap = self.find_rows(rows, y, &mut starts, |row| image[row * line_len..].as_ptr());
+                let line = self.line(&starts, first_tap, *cols, run, target);
+                // SAFETY: the sizes were checked, and tasks have disjoint pixels.
+                unsafe { if self.multiplier == 1 { line.run() } else { line.run_repeating(self.multiplier) } }
             }
         });
     }
 
     /// The time that `pixels` outputs take, in multiply-adds of a matrix product.
-    fn work(&self, pixels: usize) -> usize {
-        product([pixels, Unit::get().padded(self.channels * self.multiplier), self.height * self.width + 8])
+    pub(super) fn work(&self, pixels: usize) -> usize {
+        product([pixels, Unit::get().padded(self.channels * self.multiplier), 2 * self.height * self.width + 4])
     }
 
-    /// The taps of output row `y` that lie on the image, and the input row under the first of them.
-    pub(super) fn taps_inside(&self, rows: &Axis, y: usize) -> (Range<usize>, usize) {
-        let inside = |tap: &usize| rows.source(y, tap * self.dilations[0]) < rows.input;
-        match (0..self.height).find(inside) {
-            Some(first) => {
-                let count = (first..self.height).take_while(inside).count();
-                (first..first + count, rows.source(y, first * self.dilations[0]))
-            }
-            None => (0..0, 0),
-        }
+    /// Lists the input rows that output row `y` reads, and returns the row of the filter over the first of them.
+    #[inline]
+    pub(super) fn find_rows(
+        &self,
+        rows: &Axis,
+        y: usize,
+        starts: &mut RowStarts,
+        start: impl Fn(usize) -> *const f32,
+    ) -> usize {
+        let sources = (0..self.height).map(|tap| rows.source(y, tap * self.dilations[0]));
+        starts.clear();
+        starts.extend(sources.clone().filter(|&row| row < rows.input).map(start));
+        sources.take_while(|&row| row >= rows.input).count()
     }
 
-    /// # Safety
-    /// This task owns the first `run.len()` rows of `target`.
-    unsafe fn convolve_run(&self, geometry: &Geometry, image: &[f32], y: usize, run: Range<usize>, target: &Target) {
-        let outputs = self.channels * self.multiplier;
-        let line_len = geometry.cols.input * self.channels;
-        let (taps, first_row) = self.taps_inside(&geometry.rows, y);
-        let mut line = Line {
-            input: image[first_row * line_len..].as_ptr(),
-            row_step: self.dilations[0].wrapping_mul(line_len),
-            pixel_step: outputs,
-            weights: self.data[taps.start * self.width * outputs..].as_ptr(),
-            weight_step: outputs,
-            height: taps.len(),
-            width: self.width,
-            dilation: self.dilations[1],
-            channels: outputs,
-            cols: geometry.cols,
-            run: run.clone(),
+    #[inline]
+    pub(super) fn line<'a>(
+        &self,
+        rows: &'a [*const f32],
+        first_tap: usize,
+        cols: Axis,
+        run: Range<usize>,
+        target: &'a Target,
+    ) -> Line<'a> {
+        let channels = self.channels * self.multiplier;
+        let weights = self.data[first_tap * self.width * channels..].as_ptr();
+        let (width, dilation) = (self.width, self.dilations[1]);
+        Line {
+            rows,
+            pixel_step: channels,
+            weights,
+            weight_step: channels,
+            width,
+            dilation,
+            channels,
+            cols,
+            run,
             target,
-        };
-        if self.multiplier == 1 {
-            // SAFETY: the sizes were checked, and `taps_inside` gave rows of the image.
-            return unsafe { line.run() };
         }
-        // With each input channel repeated, the multiplier is 1.
-        let inside = line.cols.clip(&line.cols.reach(run, extent(self.width, line.dilation)));
-        line.cols = Axis { input: inside.len(), padding: line.cols.padding + inside.start as isize, ..line.cols };
-        line.row_step = inside.len() * outputs;
-        scratch::with(taps.len() * line.row_step, |repeated| {
-            for (tap, repeated) in repeated.chunks_mut(line.row_step.max(1)).enumerate() {
-                let start = (first_row + tap * self.dilations[0]) * line_len + inside.start * self.channels;
-                for (copies, &value) in repeated.chunks_mut(self.multiplier).zip(&image[start..]) {
-                    copies.fill(value);
-                }
-            }
-            line.input = repeated.as_ptr();
-            // SAFETY: `repeated` holds the rows that `line` now describes.
-            unsafe { line.run() };
-        });
     }
 }
 
 /// A run of outputs in one row. Rows of the filter that lie on padding are left out.
 pub(super) struct Line<'a> {
-    /// The start of the input row under the filter's first row.
-    pub input: *const f32,
-    pub row_step: usize,
-    pub pixel_step: usize,
-    pub weights: *const f32,
+    rows: &'a [*const f32],
+    pixel_step: usize,
+    weights: *const f32,
     /// Floats from one tap's weights to the next's.
-    pub weight_step: usize,
-    pub height: usize,
-    pub width: usize,
-    pub dilation: usize,
-    pub channels: usize,
-    pub cols: Axis,
-    pub run: Range<usize>,
+    weight_step: usize,
+    width: usize,
+    dilation: usize,
+    channels: usize,
+    cols: Axis,
+    run: Range<usize>,
     /// Its first row is the first output of the run.
-    pub target: &'a Target,
+    target: &'a Target,
 }
 
 impl Line<'_> {
+    /// The line for only some channels, at the first of which the rows and the target start.
+    #[inline]
+    pub fn of_channels(self, channels: Range<usize>, pixel_step: usize) -> Self {
+        Self { weights: self.weights.wrapping_add(channels.start), channels: channels.len(), pixel_step, ..self }
+    }
+
     /// # Safety
     /// The pointers are valid for what the fields describe, and this task owns the run in the target.
     pub unsafe fn run(&self) {
         simd::dispatch(self);
         // SAFETY: the caller's promise.
         unsafe { self.target.activate(self.run.len(), self.channels) };
+    }
+
+    /// Runs on a copy of the rows with each value repeated, which makes a multiplier 1.
+    ///
+    /// # Safety
+    /// As for `run`, but the rows have `multiplier` times fewer channels.
+    unsafe fn run_repeating(self, multiplier: usize) {
+        let inside = self.cols.clip(&self.cols.reach(self.run.clone(), extent(self.width, self.dilation)));
+        let (inputs, len) = (self.channels / multiplier, inside.len() * self.channels);
+        scratch::with(self.rows.len() * len, |repeated| {
+            for (repeated, row) in repeated.chunks_mut(len.max(1)).zip(self.rows) {
+                for (at, copies) in (inside.start * inputs..).zip(repeated.chunks_mut(multiplier)) {
+                    // SAFETY: the pixels of `inside` lie in the row.
+                    copies.fill(unsafe { *row.add(at) });
+                }
+            }
+            let rows: RowStarts = (0..self.rows.len()).map(|row| repeated[row * len..].as_ptr()).collect();
+            let cols = Axis { input: inside.len(), padding: self.cols.padding + inside.start as isize, ..self.cols };
+            // SAFETY: `rows` and `cols` describe the copy.
+            unsafe { Line { rows: &rows, cols, ..self }.run() };
+        });
     }
 
     /// Computes tiles of `PIXELS` from `x` on while they fit, and returns the first output left.
@@ -172,12 +190,12 @@ impl Line<'_> {
             for tap_x in 0..self.width {
                 let first = cols.source(x, tap_x * self.dilation);
                 let all_inside = first < cols.input && first + (PIXELS - 1) * cols.stride < cols.input;
-                let mut input = self.input.wrapping_add(first.wrapping_mul(self.pixel_step).wrapping_add(channel));
+                let offset = first.wrapping_mul(self.pixel_step).wrapping_add(channel);
                 let mut weights = self.weights.wrapping_add(tap_x * self.weight_step + channel);
                 macro_rules! accumulate {
                     (|$p:ident| $inside:expr) => {
-                        for _ in 0..self.height {
-                            let tap = edge.load_row::<VECTORS>(weights);
+                        for row in self.rows {
+                            let (input, tap) = (row.wrapping_add(offset), edge.load_row::<VECTORS>(weights));
                             for $p in 0..PIXELS {
                                 if $inside {
                                     let pixel = edge.load_row::<VECTORS>(input.wrapping_add(step.wrapping_mul($p)));
@@ -186,7 +204,6 @@ impl Line<'_> {
                                     }
                                 }
                             }
-                            input = input.wrapping_add(self.row_step);
                             weights = weights.wrapping_add(self.width * self.weight_step);
                         }
                     };

@@ -17,12 +17,12 @@ const FEW_CHANNELS: usize = 32;
 /// A bound on the scratch floats of one block, for very large filters.
 const SCRATCH_FLOATS: usize = 256 << 10;
 
-pub(super) fn run(pool: Pool, convolution: &Convolution) {
+pub(super) fn run(pool: Pool, convolution: &Convolution, target: &Target) {
     let shape = &convolution.filter.shape;
     let (pixels, panels) = (convolution.geometry.output_pixels(), Panels::new(shape.group_outputs()));
     split::run(pool, pixels, shape.depth() * shape.groups, panels, &|pixels, panels| {
         // SAFETY: tasks are given disjoint parts of the output.
-        unsafe { run_part(convolution, pixels.clone(), panels, &convolution.target.at(pixels.start, 0)) }
+        unsafe { run_part(convolution, pixels.clone(), panels, &target.at(pixels.start, 0)) }
     });
 }
 
@@ -31,13 +31,10 @@ pub(super) fn run(pool: Pool, convolution: &Convolution) {
 /// # Safety
 /// This task owns those rows of `target`, in the columns of these panels of every group.
 pub(super) unsafe fn run_part(convolution: &Convolution, pixels: Range<usize>, panels: Range<usize>, target: &Target) {
-    let &Convolution { filter, geometry, input, .. } = convolution;
+    let &Convolution { filter, geometry, input } = convolution;
     let shape = &filter.shape;
     let channels = shape.input_channels();
-    if (shape.height, shape.width, shape.groups) == (1, 1, 1)
-        && geometry.rows.is_identity()
-        && geometry.cols.is_identity()
-    {
+    if shape.is_pointwise() && geometry.rows.is_identity() && geometry.cols.is_identity() {
         let left = Matrix::new(&input[pixels.start * channels..], pixels.len(), channels);
         // SAFETY: the caller's promise.
         return unsafe { matmul::multiply_part(&left, 0..pixels.len(), &filter.weights(0), panels, target) };

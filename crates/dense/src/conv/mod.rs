@@ -1,7 +1,9 @@
 //! Two-dimensional convolutions of images laid out as batch, row, column, channel.
 
+mod bottleneck;
 mod depthwise;
 mod direct;
+mod gated;
 mod geometry;
 mod transposed;
 mod winograd;
@@ -10,6 +12,7 @@ use std::sync::OnceLock;
 
 use tenrill_kernels::Pool;
 
+pub use bottleneck::{Bottleneck, Stage};
 pub use depthwise::Depthwise;
 pub use geometry::{Axis, Geometry};
 pub use transposed::TransposedFilter;
@@ -37,6 +40,11 @@ impl FilterShape {
     /// The terms in the sum for one output.
     fn depth(&self) -> usize {
         self.height * self.width * self.inputs
+    }
+
+    /// Whether each output pixel is a matrix product of one input pixel.
+    pub fn is_pointwise(&self) -> bool {
+        (self.height, self.width, self.groups) == (1, 1, 1)
     }
 
     fn input_channels(&self) -> usize {
@@ -105,10 +113,10 @@ impl Filter {
             return;
         }
         let target = Target::new(&mut MatrixMut::new(out, geometry.output_pixels(), shape.outputs), epilogue);
-        let convolution = Convolution { filter: self, geometry, input, target };
+        let convolution = Convolution { filter: self, geometry, input };
         match winograd::Method::choose(self, geometry) {
-            Some(method) => method.run(pool, &convolution),
-            None => direct::run(pool, &convolution),
+            Some(method) => method.run(pool, &convolution, &target),
+            None => direct::run(pool, &convolution, &target),
         }
     }
 
@@ -117,10 +125,9 @@ impl Filter {
     }
 }
 
-/// One call, whose sizes agree, and whose output is not empty and is borrowed for as long as this lives.
+/// The operands of one call, whose sizes agree.
 struct Convolution<'a> {
     filter: &'a Filter,
     geometry: &'a Geometry,
     input: &'a [f32],
-    target: Target,
 }

@@ -20,7 +20,7 @@ fn random_case(rng: &mut Rng, inputs: usize, outputs: usize, groups: usize) -> (
 }
 
 /// Calls `term` with the positions in the input, the filter and the output of each term of a convolution.
-pub fn for_each_term(shape: &FilterShape, geometry: &Geometry, mut term: impl FnMut(usize, usize, usize)) {
+fn for_each_term(shape: &FilterShape, geometry: &Geometry, mut term: impl FnMut(usize, usize, usize)) {
     let Geometry { rows, cols, .. } = geometry;
     let source = |axis: &Axis, output: usize, offset: usize| {
         (output * axis.stride + offset).checked_add_signed(-axis.padding).filter(|&at| at < axis.input)
@@ -77,7 +77,7 @@ fn check(rng: &mut Rng, kind: Kind, shape: FilterShape, geometry: Geometry) {
             filter.convolve(pool, &geometry, &input, &mut out, &terms.epilogue());
         }
         Kind::Transposed => {
-            (terms.residual, terms.in_place) = (None, false);
+            terms = terms.without_residual();
             let filter =
                 TransposedFilter::new(pool, &data, shape, [geometry.rows.stride, geometry.cols.stride]).unwrap();
             filter.convolve(pool, &geometry, &input, &mut out, &terms.epilogue());

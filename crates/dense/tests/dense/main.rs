@@ -1,5 +1,6 @@
 //! Every kernel against a scalar float64 reference, on buffers that end at a guard page.
 
+mod bottleneck;
 mod conv;
 mod matmul;
 mod support;

@@ -87,8 +87,8 @@ pub struct Terms {
     cols: usize,
     scale: Option<Guarded>,
     bias: Option<Guarded>,
-    pub residual: Option<Guarded>,
-    pub in_place: bool,
+    residual: Option<Guarded>,
+    in_place: bool,
     activation: Option<Activation>,
 }
 
@@ -102,6 +102,10 @@ impl Terms {
         Self { rows, cols, scale, bias, residual, in_place, activation }
     }
 
+    pub fn without_residual(self) -> Self {
+        Self { residual: None, in_place: false, ..self }
+    }
+
     pub fn epilogue(&self) -> Epilogue<'_> {
         let residual = match &self.residual {
             Some(terms) => Residual::Matrix(Matrix::new(terms, self.rows, self.cols)),
@@ -112,7 +116,7 @@ impl Terms {
     }
 
     /// The exact result for element `index`, which held `before`.
-    pub fn apply(&self, index: usize, sum: f64, before: f32) -> f64 {
+    fn apply(&self, index: usize, sum: f64, before: f32) -> f64 {
         let term = |terms: &Option<Guarded>, at: usize| terms.as_ref().map(|terms| f64::from(terms[at]));
         let col = index % self.cols;
         let residual = if self.in_place { Some(f64::from(before)) } else { term(&self.residual, index) };

@@ -62,11 +62,11 @@ impl Method {
         (cost < 0.85 * direct).then_some(method)
     }
 
-    pub fn run(self, pool: Pool, convolution: &Convolution) {
+    pub fn run(self, pool: Pool, convolution: &Convolution, target: &Target) {
         match self {
-            Self::ThreeByThree => Winograd::<3, 3>::run(pool, convolution),
-            Self::FiveByFive => Winograd::<5, 5>::run(pool, convolution),
-            Self::OneByThree => Winograd::<1, 3>::run(pool, convolution),
+            Self::ThreeByThree => Winograd::<3, 3>::run(pool, convolution, target),
+            Self::FiveByFive => Winograd::<5, 5>::run(pool, convolution, target),
+            Self::OneByThree => Winograd::<1, 3>::run(pool, convolution, target),
         }
     }
 }
@@ -169,6 +169,7 @@ impl PointMatrices {
 
 struct Winograd<'a, const H: usize, const W: usize> {
     convolution: &'a Convolution<'a>,
+    target: &'a Target,
     tiling: Tiling,
     panels: Panels,
     channels: usize,
@@ -179,10 +180,10 @@ struct Winograd<'a, const H: usize, const W: usize> {
 impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
     const POINTS: usize = points(H) * points(W);
 
-    fn run(pool: Pool, convolution: &'a Convolution<'a>) {
+    fn run(pool: Pool, convolution: &'a Convolution<'a>, target: &'a Target) {
         let filter = convolution.filter;
         let (tiling, panels) = (Tiling::new(filter, convolution.geometry), Panels::new(filter.shape.outputs));
-        let mut this = Self { convolution, tiling, panels, channels: filter.shape.inputs, kept: None };
+        let mut this = Self { convolution, target, tiling, panels, channels: filter.shape.inputs, kept: None };
         if this.tiling.keeps_filter {
             this.kept = filter.transformed.get_or_init(|| this.transform_filter()).as_deref();
         }
@@ -303,7 +304,7 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
         let row_steps = [rows.dilation * cols.axis.output, cols.dilation];
         for (index, [image, y, x]) in self.tiling.origins(tiles).enumerate() {
             let pixel = (image * rows.axis.output + y) * cols.axis.output + x;
-            let target = &self.convolution.target.at(pixel, columns.start);
+            let target = &self.target.at(pixel, columns.start);
             let size = [rows.outputs_from(y), cols.outputs_from(x)];
             let (point_stride, products) = (products.point_stride, products.start.wrapping_add(index * width));
             simd::dispatch(OutputTile::<H, W> { products, point_stride, channels, target, row_steps, size });
