@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tenrill_proto::{NodeDef, OpDef, VersionDef};
+use tenrill_proto::{NodeDef, OpDef, TensorShapeProto, VersionDef};
 use tenrill_tensor::{Result, ResultExt, error};
 
 use crate::{Attrs, Library, PortType, Registry};
@@ -30,6 +30,8 @@ pub struct Graph {
     registry: &'static Registry,
     nodes: Vec<Node>,
     by_name: HashMap<String, NodeId>,
+    /// The output shapes that imported nodes claim to have.
+    declared_shapes: Vec<Vec<TensorShapeProto>>,
     pub library: Library,
     pub versions: VersionDef,
 }
@@ -40,7 +42,14 @@ impl Graph {
 
     pub fn new(registry: &'static Registry) -> Self {
         let versions = VersionDef { producer: Self::VERSION, ..Default::default() };
-        Self { registry, nodes: Vec::new(), by_name: HashMap::new(), library: Library::default(), versions }
+        Self {
+            registry,
+            nodes: Vec::new(),
+            by_name: HashMap::new(),
+            declared_shapes: Vec::new(),
+            library: Library::default(),
+            versions,
+        }
     }
 
     pub fn registry(&self) -> &'static Registry {
@@ -56,6 +65,20 @@ impl Graph {
         self.by_name.insert(node.def.name.clone(), self.nodes.len());
         self.nodes.push(node);
         self.nodes.len() - 1
+    }
+
+    pub(crate) fn reserve(&mut self, nodes: usize) {
+        self.nodes.reserve(nodes);
+        self.by_name.reserve(nodes);
+    }
+
+    pub(crate) fn declare_shapes(&mut self, id: NodeId, shapes: Vec<TensorShapeProto>) {
+        self.declared_shapes.resize(self.nodes.len(), Vec::new());
+        self.declared_shapes[id] = shapes;
+    }
+
+    pub(crate) fn declared_shapes(&self, id: NodeId) -> &[TensorShapeProto] {
+        self.declared_shapes.get(id).map_or(&[], Vec::as_slice)
     }
 
     pub fn find(&self, name: &str) -> Option<NodeId> {

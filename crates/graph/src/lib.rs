@@ -3,14 +3,17 @@
 
 mod attrs;
 mod dim;
+mod export;
 mod fact;
 mod function;
 mod graph;
+mod import;
 mod inputs;
 mod op;
 mod packing;
 mod registry;
 mod resources;
+mod shapes;
 mod signature;
 
 pub use attrs::{AttrMap, Attrs, FromAttr, PortType};
@@ -18,11 +21,13 @@ pub use dim::{Dim, Dims, PartialShape};
 pub use fact::{Fact, Facts};
 pub use function::{FunctionBody, Library};
 pub use graph::{Graph, Node, NodeId, Output, split_tensor_name};
+pub use import::{ImportOptions, ImportResults};
 pub use inputs::{Inputs, Operand};
 pub use op::{Effect, Host, Op, Outputs, Prepared, Standalone};
 pub use packing::{Packed, Packer};
 pub use registry::{OpType, Registry, Setup};
 pub use resources::Resources;
+pub use shapes::Shapes;
 
 /// What a file of ops needs.
 pub mod prelude {
