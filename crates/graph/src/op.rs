@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenrill_kernels::Pool;
-use tenrill_tensor::{Result, Tensor};
+use tenrill_storage::FileSystem;
+use tenrill_tensor::{Result, Tensor, error};
 
 use crate::{Fact, Facts, Inputs, Operand, Packer};
 
@@ -78,6 +79,11 @@ impl Prepared {
 /// What a running op needs from the layers above it.
 pub trait Host {
     fn pool(&self) -> Pool;
+
+    /// The files that this run may touch.
+    fn files(&self) -> Result<&dyn FileSystem> {
+        Err(error!(FailedPrecondition, "files can be used only in a session"))
+    }
 }
 
 /// The host of ops without effects, as in constant folding.

@@ -1,6 +1,10 @@
 //! Control flow, variables, collections, tables, random streams and checkpoints.
 #![forbid(unsafe_code)]
 
+pub mod collection;
+mod files;
+mod table;
+
 use tenrill_graph::OpType;
 
-pub static FAMILIES: &[&[OpType]] = &[];
+pub static FAMILIES: &[&[OpType]] = &[collection::array::OPS, collection::list::OPS, files::OPS, table::OPS];

@@ -12,7 +12,7 @@ mod slice;
 mod strings;
 mod write;
 
-pub use names::{index_path, shard_name};
+pub use names::{index_path, shard_name, shard_pattern};
 pub(crate) use names::{is_v2_file, matches_shard_pattern};
 pub use read::read;
 pub use slice::Slice;

@@ -19,6 +19,11 @@ pub fn shard_name(base: &Path, shard: i32, shards: i32) -> PathBuf {
     with_suffix(base, &format!("-{shard:05}-of-{shards:05}"))
 }
 
+/// `BASE-?????-of-00005`, which names all shards of a V1 checkpoint.
+pub fn shard_pattern(base: &Path, shards: i32) -> PathBuf {
+    with_suffix(base, &format!("-?????-of-{shards:05}"))
+}
+
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
