@@ -125,6 +125,13 @@ impl Target {
         Self { stride: self.stride * step, residual_stride: self.residual_stride * step, ..*self }
     }
 
+    /// With the scale and the bias, where there are any, read from other places.
+    #[inline]
+    pub fn with_terms(&self, scale: *const f32, bias: *const f32) -> Self {
+        let replace = |old: *const f32, new| if old.is_null() { old } else { new };
+        Self { scale: replace(self.scale, scale), bias: replace(self.bias, bias), ..*self }
+    }
+
     /// Asks for the cache lines that `store` will touch.
     #[inline(always)]
     pub fn prefetch<I: Isa, const ROWS: usize, const VECTORS: usize>(&self, isa: I, row: usize) {

@@ -18,6 +18,18 @@ pub(crate) const fn has_32_registers<I: Isa>() -> bool {
     lanes::<I>() == 16 || cfg!(target_arch = "aarch64")
 }
 
+/// Asks for a cache line without crowding the first-level cache. The address need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_to_second_level(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// The vector unit in use, which is the same for the life of the process.
 #[derive(Clone, Copy)]
 pub(crate) struct Unit {

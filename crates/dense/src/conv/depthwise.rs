@@ -14,6 +14,9 @@ use crate::matrix::MatrixMut;
 use crate::split;
 use crate::vector::{Edge, Unit, has_32_registers, lanes};
 
+/// The most outputs in a line, so that a copy of its inputs stays in cache.
+const MAX_RUN: usize = 1792;
+
 /// A depthwise filter, which needs no packing.
 #[derive(Clone, Copy, Debug)]
 pub struct Depthwise<'a> {
@@ -40,8 +43,46 @@ impl Depthwise<'_> {
         if out.is_empty() {
             return;
         }
+        let target = Target::new(&mut MatrixMut::new(out, geometry.output_pixels(), outputs), epilogue);
+        // SAFETY: the sizes were checked, and each line is given its own pixels.
+        unsafe {
+            match self.pixels_to_merge(geometry) {
+                1 if self.multiplier == 1 => self.for_each_line(pool, geometry, input, &target, &|line| line.run()),
+                1 => self.for_each_line(pool, geometry, input, &target, &|line| line.run_repeating(self.multiplier)),
+                count => scratch::with((self.data.len() + 2 * outputs) * count, |repeated| {
+                    let per_channel =
+                        [epilogue.scale, epilogue.bias].map(|terms| terms.unwrap_or(&self.data[..outputs]));
+                    for (terms, out) in per_channel
+                        .into_iter()
+                        .chain(self.data.chunks(outputs))
+                        .zip(repeated.chunks_mut(count * outputs))
+                    {
+                        out.chunks_mut(outputs).for_each(|out| out.copy_from_slice(terms));
+                    }
+                    self.for_each_line(pool, geometry, input, &target, &|line| line.run_merged(count, repeated));
+                }),
+            }
+        }
+    }
+
+    /// How many neighbouring pixels to treat as one, so that a few channels still fill whole vectors.
+    fn pixels_to_merge(&self, geometry: &Geometry) -> usize {
+        let (lanes, cols) = (Unit::get().lanes(), &geometry.cols);
+        let count = (lanes >> self.channels.trailing_zeros().min(lanes.ilog2())).max(1);
+        let pays =
+            4 * self.channels <= 3 * lanes && cols.output >= 2 * count.max(extent(self.width, self.dilations[1]) / 4);
+        if pays && self.multiplier == 1 && cols.stride == 1 && !self.data.is_empty() { count } else { 1 }
+    }
+
+    fn for_each_line(
+        &self,
+        pool: Pool,
+        geometry: &Geometry,
+        input: &[f32],
+        target: &Target,
+        run_line: &(dyn Fn(Line) + Sync),
+    ) {
         let (Geometry { rows, cols, .. }, pixels) = (geometry, geometry.output_pixels());
-        let target = Target::new(&mut MatrixMut::new(out, pixels, outputs), epilogue);
         let line_len = cols.input * self.channels;
         let tasks = split::tasks_for(pool, self.work(pixels));
         pool.run(tasks, &|task| {
@@ -49,12 +90,10 @@ impl Depthwise<'_> {
             while !rest.is_empty() {
                 let (line, x) = (rest.start / cols.output, rest.start % cols.output);
                 let (image, y) = (&input[line / rows.output * rows.input * line_len..], line % rows.output);
-                let (run, target) = (x..cols.output.min(x + rest.len()), &target.at(rest.start, 0));
+                let (run, target) = (x..cols.output.min(x + rest.len()).min(x + MAX_RUN), &target.at(rest.start, 0));
                 rest.start += run.len();
                 let first_tap = self.find_rows(rows, y, &mut starts, |row| image[row * line_len..].as_ptr());
-                let line = self.line(&starts, first_tap, *cols, run, target);
-                // SAFETY: the sizes were checked, and tasks have disjoint pixels.
-                unsafe { if self.multiplier == 1 { line.run() } else { line.run_repeating(self.multiplier) } }
+                run_line(self.line(&starts, first_tap, *cols, run, target));
             }
         });
     }
@@ -89,13 +128,14 @@ impl Depthwise<'_> {
         target: &'a Target,
     ) -> Line<'a> {
         let channels = self.channels * self.multiplier;
-        let weights = self.data[first_tap * self.width * channels..].as_ptr();
+        let (weights, first_tap) = (self.data.as_ptr(), first_tap * self.width);
         let (width, dilation) = (self.width, self.dilations[1]);
         Line {
             rows,
             pixel_step: channels,
             weights,
             weight_step: channels,
+            first_tap,
             width,
             dilation,
             channels,
@@ -113,6 +153,8 @@ pub(super) struct Line<'a> {
     weights: *const f32,
     /// Floats from one tap's weights to the next's.
     weight_step: usize,
+    /// The tap at the start of the first of `rows`.
+    first_tap: usize,
     width: usize,
     dilation: usize,
     channels: usize,
@@ -158,6 +200,32 @@ impl Line<'_> {
         });
     }
 
+    /// Runs on a padded copy of the rows, taking `count` pixels as one of that many times the channels.
+    ///
+    /// # Safety
+    /// As for `run`. The stride is 1, and `repeated` has the scale, the bias and each tap, `count` times over.
+    unsafe fn run_merged(self, count: usize, repeated: &[f32]) {
+        let reach = self.cols.reach(self.run.clone(), extent(self.width, self.dilation));
+        let (len, wide) = (reach.len() * self.channels, count * self.channels);
+        scratch::with(self.rows.len() * len, |padded| {
+            for (padded, &row) in padded.chunks_mut(len).zip(self.rows) {
+                // SAFETY: the row is a whole line of the input.
+                let row = unsafe { std::slice::from_raw_parts(row, self.cols.input * self.channels) };
+                self.cols.copy_padded(row, reach.clone(), self.channels, padded);
+            }
+            let rows: RowStarts = padded.chunks(len).map(<[f32]>::as_ptr).collect();
+            let (whole, rest) = (self.run.len() / count, self.run.len() % count);
+            let cols = Axis { input: reach.len(), output: whole + 1, stride: count, padding: 0 };
+            let target = self.target.every(count).with_terms(repeated.as_ptr(), repeated[wide..].as_ptr());
+            let (weights, last) = (repeated[2 * wide..].as_ptr(), target.at(whole, 0));
+            for (run, channels, target) in [(0..whole, wide, &target), (whole..whole + 1, rest * self.channels, &last)]
+            {
+                // SAFETY: the fields describe the copies, and the two lines cover the run.
+                unsafe { Line { rows: &rows, weights, weight_step: wide, channels, cols, run, target, ..self }.run() };
+            }
+        });
+    }
+
     /// Computes tiles of `PIXELS` from `x` on while they fit, and returns the first output left.
     #[inline(always)]
     fn tiles<I: Isa, const PIXELS: usize>(&self, isa: I, mut x: usize) -> usize {
@@ -191,7 +259,7 @@ impl Line<'_> {
                 let first = cols.source(x, tap_x * self.dilation);
                 let all_inside = first < cols.input && first + (PIXELS - 1) * cols.stride < cols.input;
                 let offset = first.wrapping_mul(self.pixel_step).wrapping_add(channel);
-                let mut weights = self.weights.wrapping_add(tap_x * self.weight_step + channel);
+                let mut weights = self.weights.wrapping_add((self.first_tap + tap_x) * self.weight_step + channel);
                 macro_rules! accumulate {
                     (|$p:ident| $inside:expr) => {
                         for row in self.rows {

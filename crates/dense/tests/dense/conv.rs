@@ -9,7 +9,7 @@ pub fn axis(input: usize, taps: usize, stride: usize, dilation: usize, padding: 
 }
 
 fn random_case(rng: &mut Rng, inputs: usize, outputs: usize, groups: usize) -> (FilterShape, Geometry) {
-    let [(height, down, rows), (width, across, cols)] = [9, 24].map(|most| {
+    let [(height, down, rows), (width, across, cols)] = [9, 50].map(|most| {
         let (taps, stride, dilation) =
             (pick(rng, &[1, 1, 2, 3, 3, 5]), pick(rng, &[1, 1, 2, 3]), pick(rng, &[1, 1, 2, 3]));
         let padding = if rng.bool() { [0, 0] } else { [rng.usize(..6), rng.usize(..6)] };
@@ -136,6 +136,7 @@ fn large_convolutions_stay_within_the_error_bound() {
         ([23, 30], [3, 3], 10, 16, 1),
         ([16, 17], [3, 3], 16, 21, 2),
         ([8, 7], [3, 3], 150, 140, 1),
+        ([9, 12], [3, 3], 135, 145, 1),
         ([10, 11], [5, 5], 20, 32, 1),
         ([1, 201], [1, 3], 48, 48, 4),
         ([1, 40], [1, 3], 350, 330, 1),

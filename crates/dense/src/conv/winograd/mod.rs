@@ -5,6 +5,7 @@
 //! one is transformed again a piece at a time, in cache: that costs less than reading four times its size from
 //! memory, and gives the same bits.
 
+mod few_tiles;
 mod transforms;
 
 use std::ops::Range;
@@ -12,6 +13,7 @@ use std::ptr::null;
 
 use tenrill_kernels::{Pool, scratch, simd};
 
+use self::few_tiles::{FEW_TILES, FewTiles};
 use self::transforms::{FilterPart, InputTile, OutputTile, outputs, points};
 use super::{Axis, Convolution, Filter, Geometry};
 use crate::buffer::Buffer;
@@ -56,7 +58,12 @@ impl Method {
         let tiling = Tiling::new(filter, geometry);
         let (inputs, input_vectors, vectors) = (shape.inputs, unit.vectors(shape.inputs), unit.vectors(shape.outputs));
         let per_point = inputs * vectors + 7 * (input_vectors + vectors);
-        let refresh = if tiling.keeps_filter { 0 } else { tiling.count.div_ceil(tiling.block) * 6 * inputs * vectors };
+        let per_weight = match (tiling.keeps_filter, tiling.has_few_tiles) {
+            (true, _) => 0,
+            (_, true) => 2,
+            _ => 6,
+        };
+        let refresh = tiling.count.div_ceil(tiling.block) * per_weight * inputs * vectors;
         let cost = tiling.points as f64 * (tiling.count as f64 * per_point as f64 + refresh as f64);
         let direct = geometry.output_pixels() as f64 * (shape.depth() * vectors) as f64;
         (cost < 0.85 * direct).then_some(method)
@@ -106,6 +113,8 @@ struct Tiling {
     count: usize,
     points: usize,
     keeps_filter: bool,
+    /// Whether the filter is transformed in registers, for `FEW_TILES` at a time.
+    has_few_tiles: bool,
     /// Tiles to take at a time.
     block: usize,
 }
@@ -118,10 +127,18 @@ impl Tiling {
         let points = points(shape.height) * points(shape.width);
         let filter_floats = points * shape.inputs * Unit::get().padded(shape.outputs);
         let keeps_filter = filter_floats <= KEPT_FLOATS;
-        // A block should stay in the second-level cache, unless each must pay for transforming the filter.
-        let block = if keeps_filter { MAX_BLOCK_TILES / 2 } else { MAX_BLOCK_TILES };
         let count = geometry.batch * rows.count * cols.count;
-        Self { rows, cols, count, points, keeps_filter, block }
+        let has_few_tiles = !keeps_filter
+            && count <= 2 * FEW_TILES
+            && (shape.height, shape.width) == (3, 3)
+            && Unit::get().has_32_registers;
+        // A block should stay in the second-level cache, unless each must pay for transforming the filter.
+        let block = match (has_few_tiles, keeps_filter) {
+            (true, _) => FEW_TILES,
+            (_, true) => MAX_BLOCK_TILES / 2,
+            _ => MAX_BLOCK_TILES,
+        };
+        Self { rows, cols, count, points, keeps_filter, has_few_tiles, block }
     }
 
     /// The image, row and column of the first output of each tile.
@@ -217,18 +234,21 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
     unsafe fn run_block(&self, tiles: Range<usize>, panels: Range<usize>) {
         let unit = self.panels.unit;
         let (depth, widest) = (unit.padded(self.channels), unit.padded(self.panels.columns(0).len()));
-        let piece = if self.kept.is_some() { 0 } else { PIECE_DEPTH * widest };
-        let lens = [tiles.len() * depth, tiles.len() * widest, piece];
+        let few = self.tiling.has_few_tiles;
+        let piece = if self.kept.is_some() || few { 0 } else { PIECE_DEPTH * widest };
+        let room = tiles.len().max(FEW_TILES);
+        let lens = [room * self.channels.next_multiple_of(MAX_LANES), room * widest, piece];
         let total = Self::POINTS * lens.map(PointMatrices::stride_for).iter().sum::<usize>();
         scratch::with(total + depth, |mut scratch| {
             let [inputs, products, piece] = lens.map(|len| PointMatrices::take(&mut scratch, Self::POINTS, len));
             scratch.fill(0.0);
+            let [tile_stride, point_stride, group_stride] =
+                if few { FewTiles::INPUT_STRIDES } else { [depth, inputs.point_stride, MAX_LANES] };
             let mut table = [null(); MAX_BLOCK_TILES];
             for (index, origin) in self.tiling.origins(tiles.clone()).enumerate() {
-                let out = inputs.start.wrapping_add(index * depth);
+                let (pixels, out) = (&self.pixels(origin, scratch), inputs.start.wrapping_add(index * tile_stride));
+                simd::dispatch(InputTile::<H, W> { pixels, channels: self.channels, out, point_stride, group_stride });
                 table[index] = out.cast_const();
-                let (pixels, point_stride) = (&self.pixels(origin, scratch), inputs.point_stride);
-                simd::dispatch(InputTile::<H, W> { pixels, channels: self.channels, out, point_stride });
             }
             for columns in panels.map(|panel| self.panels.columns(panel)) {
                 let product = PointProducts { table: &table[..tiles.len()], inputs, products, columns: &columns };
@@ -236,6 +256,13 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
                 unsafe {
                     match self.kept {
                         Some(kept) => self.multiply_by_kept(&product, kept),
+                        None if few => simd::dispatch(FewTiles {
+                            inputs: inputs.start,
+                            taps: self.taps_from(&columns).as_ptr(),
+                            channels: self.channels,
+                            width: unit.padded(columns.len()),
+                            products,
+                        }),
                         None => self.multiply_by_pieces(&product, piece),
                     }
                     self.store_outputs(tiles.clone(), products, columns);

@@ -8,7 +8,7 @@ use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 
 use crate::epilogue::Target;
-use crate::vector::{Edge, lanes};
+use crate::vector::{Edge, MAX_LANES, lanes};
 
 const A: f32 = 0.625;
 const B: f32 = 1.5;
@@ -66,7 +66,7 @@ fn evaluate<I: Isa, const TAPS: usize>(isa: I, g: &Six<I>, point: f32) -> (I::F3
 }
 
 #[inline(always)]
-fn transform_taps<I: Isa, const TAPS: usize>(isa: I, g: Six<I>) -> Six<I> {
+pub(super) fn transform_taps<I: Isa, const TAPS: usize>(isa: I, g: Six<I>) -> Six<I> {
     if TAPS == 1 {
         return g;
     }
@@ -100,9 +100,10 @@ pub(super) struct InputTile<'a, const H: usize, const W: usize> {
     /// The channels of each pixel, or as many zeros.
     pub pixels: &'a [[*const f32; 6]; 6],
     pub channels: usize,
-    /// Whole vectors of channels for each point.
+    /// Whole vectors of channels for each point, in groups of `MAX_LANES`.
     pub out: *mut f32,
     pub point_stride: usize,
+    pub group_stride: usize,
 }
 
 impl<const H: usize, const W: usize> SimdOp for InputTile<'_, H, W> {
@@ -134,7 +135,7 @@ impl<const H: usize, const W: usize> InputTile<'_, H, W> {
                 }
                 columns[x] = transform_inputs::<I, H>(isa, column);
             }
-            let mut out = self.out.add(channel);
+            let mut out = self.out.add(channel / MAX_LANES * self.group_stride + channel % MAX_LANES);
             for y in 0..points(H) {
                 let row = transform_inputs::<I, W>(isa, row_of::<I>(&columns, y));
                 for x in 0..points(W) {
