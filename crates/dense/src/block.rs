@@ -4,13 +4,13 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::null;
 
-use tenrill_kernels::scratch;
+use tenrill_kernels::{scratch, simd};
 
 use crate::epilogue::Target;
 use crate::matrix::Matrix;
 use crate::pack::{Layout, Panels, Weights, dots_pay, pack_panel};
 use crate::split::blocks;
-use crate::tile::{Dots, Rows, Strip};
+use crate::tile::{Dots, Rows, Strip, WIDE_VECTORS, WideRow, panel_vectors};
 use crate::vector::{MAX_LANES, Unit};
 
 /// The most rows in a block.
@@ -28,9 +28,25 @@ const PREFETCH_FROM: usize = 8 << 10;
 /// `rows` is valid, has from 1 to `MAX_ROWS` rows, and each is as long as a column of `weights`. This task owns
 /// those rows of `target` in the columns of those panels.
 #[inline]
-pub(crate) unsafe fn multiply(rows: Rows, weights: &Weights, range: Range<usize>, target: &Target) {
+pub(crate) unsafe fn multiply(rows: Rows, weights: &Weights, mut range: Range<usize>, target: &Target) {
     let panels = Panels::new(weights.cols);
     let unit = panels.unit;
+    if let (1, 1, Layout::Panels(data)) = (rows.count, rows.segments, weights.layout) {
+        let (count, cols) = (WIDE_VECTORS / panel_vectors(unit.has_32_registers), WIDE_VECTORS * unit.lanes());
+        while range.len() >= count
+            && panels.columns(range.start + count - 1).end == panels.columns(range.start).start + cols
+        {
+            let first = panels.columns(range.start).start;
+            let target = &target.at(0, first);
+            // SAFETY: the caller's promise; these panels are full.
+            unsafe {
+                let row = rows.table.read().wrapping_add(rows.offset);
+                simd::dispatch(WideRow { row, depth: rows.depth, panels: data[first * rows.depth..].as_ptr(), target });
+                target.activate(1, cols);
+            }
+            range.start += count;
+        }
+    }
     for panel in range {
         let columns = panels.columns(panel);
         let (cols, width) = (columns.len(), unit.padded(columns.len()));

@@ -180,6 +180,38 @@ impl<const ROWS: usize, const VECTORS: usize> SimdOp for Tiles<'_, ROWS, VECTORS
     }
 }
 
+/// The product of one row with as many full panels as make `WIDE_VECTORS`. One panel alone has too few sums to
+/// hide the latency of their multiply-adds.
+pub(crate) struct WideRow<'a> {
+    pub row: *const f32,
+    pub depth: usize,
+    pub panels: *const f32,
+    pub target: &'a Target,
+}
+
+pub(crate) const WIDE_VECTORS: usize = 8;
+
+impl SimdOp for WideRow<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let (ops, vectors) = (isa.f32(), panel_vectors(has_32_registers::<I>()));
+        let mut sums = [ops.zero(); WIDE_VECTORS];
+        // SAFETY: whoever makes the op vouches for what its fields describe.
+        unsafe {
+            for k in 0..self.depth {
+                let left = ops.splat(*self.row.add(k));
+                for v in 0..WIDE_VECTORS {
+                    let at = ((v / vectors * self.depth + k) * vectors + v % vectors) * lanes::<I>();
+                    sums[v] = ops.mul_add(left, ops.load_ptr(self.panels.add(at)), sums[v]);
+                }
+            }
+            self.target.store(isa, (0, 0), [sums], Edge::new(isa, 0));
+        }
+    }
+}
+
 /// Dot products of some rows with contiguous columns. Vectors run along the sum, so none of their lanes is
 /// wasted however few the columns are.
 pub(crate) struct Dots {

@@ -1,18 +1,18 @@
 //! Depthwise convolution: each channel is filtered on its own.
 
+mod tiles;
+
 use std::ops::Range;
 
-use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp};
 use smallvec::SmallVec;
-use tenrill_kernels::{Pool, scratch, simd};
+use tenrill_kernels::{Pool, scratch};
 
 use super::geometry::{extent, product};
 use super::{Axis, Geometry};
 use crate::epilogue::{Epilogue, Target};
 use crate::matrix::MatrixMut;
 use crate::split;
-use crate::vector::{Edge, Unit, has_32_registers, lanes};
+use crate::vector::Unit;
 
 /// The most outputs in a line, so that a copy of its inputs stays in cache.
 const MAX_RUN: usize = 1792;
@@ -174,7 +174,7 @@ impl Line<'_> {
     /// # Safety
     /// The pointers are valid for what the fields describe, and this task owns the run in the target.
     pub unsafe fn run(&self) {
-        simd::dispatch(self);
+        tiles::run(self);
         // SAFETY: the caller's promise.
         unsafe { self.target.activate(self.run.len(), self.channels) };
     }
@@ -224,76 +224,5 @@ impl Line<'_> {
                 unsafe { Line { rows: &rows, weights, weight_step: wide, channels, cols, run, target, ..self }.run() };
             }
         });
-    }
-
-    /// Computes tiles of `PIXELS` from `x` on while they fit, and returns the first output left.
-    #[inline(always)]
-    fn tiles<I: Isa, const PIXELS: usize>(&self, isa: I, mut x: usize) -> usize {
-        let (whole, edge) = (Edge::new(isa, 0), Edge::new(isa, self.channels));
-        while x + PIXELS <= self.run.end {
-            let mut channel = 0;
-            while (has_32_registers::<I>() || PIXELS < 7) && channel + 2 * lanes::<I>() <= self.channels {
-                self.tile::<I, PIXELS, 2>(isa, x, channel, whole);
-                channel += 2 * lanes::<I>();
-            }
-            while channel + lanes::<I>() <= self.channels {
-                self.tile::<I, PIXELS, 1>(isa, x, channel, whole);
-                channel += lanes::<I>();
-            }
-            if channel < self.channels {
-                self.tile::<I, PIXELS, 1>(isa, x, channel, edge);
-            }
-            x += PIXELS;
-        }
-        x
-    }
-
-    #[inline(always)]
-    fn tile<I: Isa, const PIXELS: usize, const VECTORS: usize>(&self, isa: I, x: usize, channel: usize, edge: Edge<I>) {
-        let (ops, cols) = (isa.f32(), &self.cols);
-        let step = cols.stride.wrapping_mul(self.pixel_step);
-        let mut sums = [[ops.zero(); VECTORS]; PIXELS];
-        // SAFETY: the promise made to `run`. A pixel is read only if it lies in the input.
-        unsafe {
-            for tap_x in 0..self.width {
-                let first = cols.source(x, tap_x * self.dilation);
-                let all_inside = first < cols.input && first + (PIXELS - 1) * cols.stride < cols.input;
-                let offset = first.wrapping_mul(self.pixel_step).wrapping_add(channel);
-                let mut weights = self.weights.wrapping_add((self.first_tap + tap_x) * self.weight_step + channel);
-                macro_rules! accumulate {
-                    (|$p:ident| $inside:expr) => {
-                        for row in self.rows {
-                            let (input, tap) = (row.wrapping_add(offset), edge.load_row::<VECTORS>(weights));
-                            for $p in 0..PIXELS {
-                                if $inside {
-                                    let pixel = edge.load_row::<VECTORS>(input.wrapping_add(step.wrapping_mul($p)));
-                                    for v in 0..VECTORS {
-                                        sums[$p][v] = ops.mul_add(pixel[v], tap[v], sums[$p][v]);
-                                    }
-                                }
-                            }
-                            weights = weights.wrapping_add(self.width * self.weight_step);
-                        }
-                    };
-                }
-                if all_inside {
-                    accumulate!(|p| true);
-                } else {
-                    accumulate!(|p| first.wrapping_add(p * cols.stride) < cols.input);
-                }
-            }
-            self.target.store(isa, (x - self.run.start, channel), sums, edge);
-        }
-    }
-}
-
-impl SimdOp for &Line<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let x = self.tiles::<I, 7>(isa, self.run.start);
-        let x = self.tiles::<I, 3>(isa, x);
-        self.tiles::<I, 1>(isa, x);
     }
 }
