@@ -1,6 +1,9 @@
 //! Ops that make, reshape and move elements.
 #![forbid(unsafe_code)]
 
+pub mod band;
+mod bitcast;
+pub mod blocks;
 pub mod fill;
 pub mod gather;
 pub mod identity;
@@ -8,8 +11,14 @@ pub mod indices;
 pub mod join;
 mod operands;
 pub mod pad;
+mod partition;
+mod patches;
 pub mod repeat;
 pub mod reshape;
+pub mod reverse;
+mod scatter;
+pub mod search;
+pub mod sequence;
 pub mod shape;
 pub mod slice;
 pub mod split;
@@ -27,13 +36,22 @@ use tenrill_graph::OpType;
 pub use transpose::transpose;
 
 pub static FAMILIES: &[&[OpType]] = &[
+    band::OPS,
+    bitcast::OPS,
+    blocks::OPS,
     fill::OPS,
     gather::OPS,
     identity::OPS,
     join::OPS,
     pad::OPS,
+    partition::OPS,
+    patches::OPS,
     repeat::OPS,
     reshape::OPS,
+    reverse::OPS,
+    scatter::OPS,
+    search::OPS,
+    sequence::OPS,
     shape::OPS,
     slice::OPS,
     split::OPS,

@@ -1,4 +1,5 @@
 //! The kernels, through their public interfaces.
 
+mod copy;
 mod math;
 mod pool;
