@@ -2,8 +2,10 @@
 
 pub mod copy;
 pub mod math;
+pub mod philox;
 mod pool;
 pub mod scratch;
 pub mod simd;
+pub mod spectrum;
 
 pub use pool::{Pool, RunGuard};

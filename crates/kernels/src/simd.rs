@@ -111,6 +111,21 @@ pub fn dispatch<Op: SimdOp>(op: Op) -> Op::Output {
     Token::chosen().dispatch(op)
 }
 
+/// Runs plain loops, which the compiler vectorizes for [`level`]. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn widened<R>(loops: impl FnOnce() -> R) -> R {
+    struct Loops<F>(F);
+    impl<R, F: FnOnce() -> R> SimdOp for Loops<F> {
+        type Output = R;
+
+        #[inline(always)]
+        fn eval<I: Isa>(self, _: I) -> R {
+            (self.0)()
+        }
+    }
+    dispatch(Loops(loops))
+}
+
 /// Runs `op` at the widest level of this processor that is not above `cap`, so that one test can cover every level.
 pub fn dispatch_capped<Op: SimdOp>(cap: Level, op: Op) -> Op::Output {
     Token::widest(cap).dispatch(op)

@@ -1,6 +1,21 @@
 //! Signal, audio and image ops.
 #![forbid(unsafe_code)]
 
+pub mod audio;
+pub mod fourier;
+mod latest;
+mod resample;
+mod resize;
+pub mod spectra;
+mod suppression;
+mod wav;
+
 use tenrill_graph::OpType;
 
-pub static FAMILIES: &[&[OpType]] = &[];
+pub static FAMILIES: &[&[OpType]] = &[audio::OPS, fourier::OPS, resize::OPS, suppression::OPS, wav::OPS];
+
+/// How many rows of this many elements are worth one task of the pool.
+fn rows_per_task(row_len: usize) -> usize {
+    const TASK_ELEMENTS: usize = 16 << 10;
+    TASK_ELEMENTS.div_ceil(row_len.max(1))
+}

@@ -3,8 +3,10 @@
 
 pub mod collection;
 mod files;
+pub mod random;
 mod table;
 
 use tenrill_graph::OpType;
 
-pub static FAMILIES: &[&[OpType]] = &[collection::array::OPS, collection::list::OPS, files::OPS, table::OPS];
+pub static FAMILIES: &[&[OpType]] =
+    &[collection::array::OPS, collection::list::OPS, files::OPS, random::OPS, table::OPS];

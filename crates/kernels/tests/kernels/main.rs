@@ -2,4 +2,6 @@
 
 mod copy;
 mod math;
+mod philox;
 mod pool;
+mod spectrum;

@@ -1,0 +1,177 @@
+//! Random numbers, from a node's own stream or from a key that the graph gives. Seeded streams equal TensorFlow's.
+
+mod distribution;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use distribution::{Distribution, RESERVED_PER_VALUE};
+use tenrill_graph::prelude::*;
+use tenrill_kernels::philox::Philox;
+
+const STATEFUL: &str =
+    "(shape: T) -> (output: dtype) where seed: int = 0; seed2: int = 0; dtype: {floats}; T: {indices}; stateful";
+const SEEDED: &str = "(shape: T, seed: Tseed) -> (output: dtype) \
+    where dtype: {floats} = float32; T: {indices} = int32; Tseed: {indices} = int64";
+const KEYED: &str = "(shape: Tshape, key: uint64, counter: uint64, alg: int32) -> (output: dtype) \
+    where dtype: {floats} = float32; Tshape: {indices} = int32";
+
+pub const OPS: &[OpType] = &[
+    op!("RandomUniform", STATEFUL, |node| Random::new(node, Distribution::Uniform, Source::own(node)?)?),
+    op!("RandomStandardNormal", STATEFUL, |node| Random::new(node, Distribution::Normal, Source::own(node)?)?),
+    op!("TruncatedNormal", STATEFUL, |node| Random::new(node, Distribution::Truncated, Source::own(node)?)?),
+    op!(
+        "RandomUniformInt",
+        "(shape: T, minval: Tout, maxval: Tout) -> (output: Tout) \
+         where seed: int = 0; seed2: int = 0; Tout: {indices}; T: {indices}; stateful",
+        |node| Random::new(node, Distribution::Integers, Source::own(node)?)?
+    ),
+    op!("StatelessRandomUniform", SEEDED, |node| Random::new(node, Distribution::Uniform, Source::Seed)?),
+    op!("StatelessRandomNormal", SEEDED, |node| Random::new(node, Distribution::Normal, Source::Seed)?),
+    op!("StatelessTruncatedNormal", SEEDED, |node| Random::new(node, Distribution::Truncated, Source::Seed)?),
+    op!("StatelessRandomUniformV2", KEYED, |node| Random::new(node, Distribution::Uniform, Source::Key)?),
+    op!("StatelessRandomNormalV2", KEYED, |node| Random::new(node, Distribution::Normal, Source::Key)?),
+    op!("StatelessTruncatedNormalV2", KEYED, |node| Random::new(node, Distribution::Truncated, Source::Key)?),
+    op!(
+        "StatelessRandomUniformIntV2",
+        "(shape: Tshape, key: uint64, counter: uint64, alg: int32, minval: dtype, maxval: dtype) -> (output: dtype) \
+         where dtype: {indices, uint32, uint64}; Tshape: {indices} = int32",
+        |node| Random::new(node, Distribution::Integers, Source::Key)?
+    ),
+    op!(
+        "StatelessRandomGetKeyCounter",
+        "(seed: Tseed) -> (key: uint64, counter: uint64) where Tseed: {indices} = int64",
+        |_| KeyCounter { with_algorithm: false }
+    ),
+    op!(
+        "StatelessRandomGetKeyCounterAlg",
+        "(seed: Tseed) -> (key: uint64, counter: uint64, alg: int32) where Tseed: {indices} = int64",
+        |_| KeyCounter { with_algorithm: true }
+    ),
+    op!("StatelessRandomGetAlg", "() -> (alg: int32) where stateful", |_| Algorithm),
+];
+
+/// TensorFlow's numbers for algorithms.
+const PHILOX: i32 = 1;
+const ANY_ALGORITHM: i32 = 3;
+
+/// A node's stream, which each run takes its own part of.
+struct Stream {
+    start: Philox,
+    used: AtomicU64,
+}
+
+enum Source {
+    Own(Arc<Stream>),
+    /// The input after the shape is a seed.
+    Seed,
+    /// The inputs after the shape are a key, a counter and an algorithm.
+    Key,
+}
+
+impl Source {
+    fn own(node: &Setup) -> Result<Self> {
+        let [key, high] = match [node.get::<i64>("seed")?, node.get("seed2")?] {
+            [0, 0] => [0, 1].map(|index| RandomState::new().hash_one(index)),
+            seeds => seeds.map(i64::cast_unsigned),
+        };
+        let start = Philox { key, counter: u128::from(high) << 64 };
+        node.state(|| Ok(Stream { start, used: AtomicU64::new(0) })).map(Self::Own)
+    }
+
+    /// Where this run's `count` values come from.
+    fn take(&self, inputs: &Inputs, count: usize) -> Result<Philox> {
+        match self {
+            Self::Own(own) => Ok(own.start.skip(own.used.fetch_add(count as u64 * RESERVED_PER_VALUE, Relaxed))),
+            Self::Seed => scramble(&inputs[1]),
+            Self::Key => {
+                let (key, counter, algorithm) = (&inputs[1], &inputs[2], &inputs[3]);
+                ensure!(
+                    key.shape() == [1] && counter.rank() == 1 && counter.len() >= 2 && algorithm.rank() == 0,
+                    "expected a key of shape [1], a counter of shape [2] and a scalar alg, got {:?}, {:?} and {:?}",
+                    key.shape(),
+                    counter.shape(),
+                    algorithm.shape()
+                );
+                let algorithm = *algorithm.item()?;
+                ensure!(matches!(algorithm, PHILOX | ANY_ALGORITHM), "only Philox is supported, got alg {algorithm}");
+                let counter = counter.values()?;
+                Ok(Philox { key: *key.item()?, counter: join(counter[0], counter[1]) })
+            }
+        }
+    }
+}
+
+fn join(low: u64, high: u64) -> u128 {
+    u128::from(high) << 64 | u128::from(low)
+}
+
+/// The stream of a stateless seed, which is mixed so that similar seeds give unrelated streams.
+fn scramble(seed: &Tensor) -> Result<Philox> {
+    const KEY: u64 = 0x0246_1e29_3ec8_f720;
+    ensure!(seed.shape() == [2], "the seed must have shape [2], got {:?}", seed.shape());
+    let seed = seed.integers()?;
+    let [a, b, c, d] = Philox { key: KEY, counter: join(seed[0] as u64, seed[1] as u64) }.block().map(u64::from);
+    Ok(Philox { key: b << 32 | a, counter: join(0, d << 32 | c) })
+}
+
+pub struct Random {
+    distribution: Distribution,
+    source: Source,
+    dtype: DType,
+}
+
+impl Random {
+    fn new(node: &Setup, distribution: Distribution, source: Source) -> Result<Self> {
+        Ok(Self { distribution, source, dtype: node.output_types()?[0].dtype })
+    }
+}
+
+impl Op for Random {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::new(inputs[0].as_shape()?)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        inputs[0].dims::<1>().context(|| "the shape")?;
+        let shape: Dims = inputs[0].integers()?.into_iter().map(Dim::new).collect();
+        let mut output = Tensor::allocate(self.dtype, &Dim::concrete(&shape)?)?;
+        let stream = self.source.take(inputs, output.len())?;
+        self.distribution.fill(host.pool(), stream, inputs, &mut output)?;
+        Ok(outputs![output])
+    }
+
+    fn effect(&self) -> Effect {
+        if matches!(self.source, Source::Own(_)) { Effect::Reads } else { Effect::None }
+    }
+}
+
+struct KeyCounter {
+    with_algorithm: bool,
+}
+
+impl Op for KeyCounter {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        let algorithm = self.with_algorithm.then(Fact::scalar);
+        Ok([Fact::new([Dim::ONE]), Fact::new([Dim::new(2)])].into_iter().chain(algorithm).collect())
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let Philox { key, counter } = scramble(&inputs[0])?;
+        let (key, counter) = (Tensor::vector(&[key])?, Tensor::vector(&[counter as u64, (counter >> 64) as u64])?);
+        Ok([key, counter].into_iter().chain(self.with_algorithm.then(|| Tensor::scalar(PHILOX))).collect())
+    }
+}
+
+struct Algorithm;
+
+impl Op for Algorithm {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::scalar()])
+    }
+
+    fn run(&self, _: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        Ok(outputs![Tensor::scalar(PHILOX)])
+    }
+}
