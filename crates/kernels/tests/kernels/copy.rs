@@ -96,7 +96,7 @@ fn gathers_rows_of_any_length() {
     for (row_bytes, count) in (1..140).map(|row_bytes| (row_bytes, 9)).chain([(4, 9001), (300, 501)]) {
         let source = random_bytes(&mut rng, 3 * 7 * row_bytes);
         let indices: Vec<i32> = (0..count).map(|_| rng.i32(0..7)).collect();
-        let rows = |block| indices.iter().map(move |&index| (block * 7 + index as usize) * row_bytes);
+        let rows = |block: usize| indices.iter().map(move |&index| (block * 7 + index as usize) * row_bytes);
         let expected: Vec<u8> = (0..3).flat_map(rows).flat_map(|at| &source[at..][..row_bytes]).copied().collect();
         let mut actual = vec![0; expected.len()];
         assert_eq!(gather(Pool::new(0), &source, [7, row_bytes], Index::I32(&indices), &mut actual), Ok(()));
