@@ -1,9 +1,12 @@
 //! The thread pool, and SIMD math on slices. Nothing here knows TensorFlow.
 
 pub mod copy;
+pub mod elementwise;
 pub mod math;
+pub mod normalize;
 pub mod philox;
 mod pool;
+pub mod reduce;
 pub mod scratch;
 pub mod simd;
 pub mod spectrum;

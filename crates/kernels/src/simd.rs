@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use rten_simd::ops::BitOps;
-use rten_simd::{Isa, SimdOp, isa};
+use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::{Isa, Simd, SimdOp, isa};
 
 /// An instruction set that kernels are compiled for, from narrowest to widest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -134,15 +134,147 @@ pub fn dispatch_capped<Op: SimdOp>(cap: Level, op: Op) -> Op::Output {
 /// Replaces each vector of `values`, the last one partial, by `function` of it.
 #[inline(always)]
 pub fn map_in_place<I: Isa>(isa: I, values: &mut [f32], function: impl Fn(I::F32) -> I::F32) {
-    let ops = isa.f32();
-    let mut vectors = values.chunks_exact_mut(ops.len());
-    for vector in &mut vectors {
-        ops.store(function(ops.load(vector)), vector);
+    Span::new(isa, values.len()).for_each(
+        #[inline(always)]
+        |lanes| lanes.store(function(lanes.load(values)), values),
+    );
+}
+
+/// Applies a scalar function to each lane. The compiler vectorizes it again if it has no branches or calls.
+#[inline(always)]
+pub(crate) fn each_lane<I: Isa, const N: usize>(
+    isa: I,
+    arguments: [I::F32; N],
+    function: impl Fn([f32; N]) -> f32,
+) -> I::F32 {
+    let arguments: [_; N] = std::array::from_fn(|index| arguments[index].to_array());
+    let mut results = arguments[0];
+    for lane in 0..isa.f32().len() {
+        results[lane] = function(std::array::from_fn(|index| arguments[index][lane]));
     }
-    let tail = vectors.into_remainder();
-    if !tail.is_empty() {
-        let (x, mask) = ops.load_pad(tail);
-        // SAFETY: the mask covers exactly the elements of `tail`.
-        unsafe { ops.store_ptr_mask(function(x), tail.as_mut_ptr(), mask) };
+    isa.f32().load(results.as_ref())
+}
+
+/// Like [`each_lane`], for the rare arguments that a vector formula does not cover.
+#[inline(always)]
+pub(crate) fn each_lane_out_of_line<I: Isa>(isa: I, x: I::F32, y: I::F32, function: fn(f32, f32) -> f32) -> I::F32 {
+    #[cold]
+    #[inline(never)]
+    fn apply(xs: &[f32], ys: &[f32], function: fn(f32, f32) -> f32) -> [f32; 16] {
+        std::array::from_fn(|lane| xs.get(lane).map_or(0.0, |&x| function(x, ys[lane])))
+    }
+    isa.f32().load(&apply(x.to_array().as_ref(), y.to_array().as_ref(), function))
+}
+
+/// A length, as whole vectors and perhaps a partial one.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<I: Isa> {
+    isa: I,
+    len: usize,
+    /// Where the partial vector starts.
+    whole: usize,
+    tail: I::M32,
+}
+
+/// One vector's worth of a [`Span`].
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes<I: Isa> {
+    isa: I,
+    pub index: usize,
+    span_len: usize,
+    /// `None` for a whole vector.
+    mask: Option<I::M32>,
+}
+
+impl<I: Isa> Span<I> {
+    #[inline(always)]
+    pub fn new(isa: I, len: usize) -> Self {
+        const LANE_NUMBERS: [i32; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+        let ints = isa.i32();
+        let rest = len % ints.len();
+        Span { isa, len, whole: len - rest, tail: ints.lt(ints.load(&LANE_NUMBERS), ints.splat(rest as i32)) }
+    }
+
+    /// `body` must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn for_each(self, mut body: impl FnMut(Lanes<I>)) {
+        self.fold(
+            [(); 1],
+            #[inline(always)]
+            |(), lanes| body(lanes),
+        );
+    }
+
+    /// Folds the vectors into `N` accumulators in turn, so that a step need not wait for the one before.
+    #[inline(always)]
+    pub fn fold<A: Copy, const N: usize>(self, mut sums: [A; N], mut step: impl FnMut(A, Lanes<I>) -> A) -> [A; N] {
+        let width = self.isa.f32().len();
+        let mut lanes = Lanes { isa: self.isa, index: 0, span_len: self.len, mask: None };
+        while N > 1 && lanes.index + N * width <= self.whole {
+            for sum in &mut sums {
+                *sum = step(*sum, lanes);
+                lanes.index += width;
+            }
+        }
+        while lanes.index < self.whole {
+            sums[0] = step(sums[0], lanes);
+            lanes.index += width;
+        }
+        if self.whole < self.len {
+            sums[N - 1] = step(sums[N - 1], Lanes { mask: Some(self.tail), ..lanes });
+        }
+        sums
+    }
+}
+
+impl<I: Isa> Lanes<I> {
+    /// These lanes of `values`. Those past the end of the span are zero.
+    #[inline(always)]
+    pub fn load(self, values: &[f32]) -> I::F32 {
+        assert!(values.len() >= self.span_len);
+        // SAFETY: the lanes are within the span, and so within `values`.
+        unsafe { self.read(values.as_ptr().add(self.index)) }
+    }
+
+    #[inline(always)]
+    pub fn store(self, x: I::F32, values: &mut [f32]) {
+        assert!(values.len() >= self.span_len);
+        // SAFETY: the lanes are within the span, and so within `values`.
+        unsafe { self.write(x, values.as_mut_ptr().add(self.index)) }
+    }
+
+    /// `x`, with `filler` in the lanes past the end of the span.
+    #[inline(always)]
+    pub fn padded(self, x: I::F32, filler: f32) -> I::F32 {
+        match self.mask {
+            None => x,
+            Some(mask) => self.isa.f32().select(x, self.isa.f32().splat(filler), mask),
+        }
+    }
+
+    /// # Safety
+    /// From `first` on, a float must be readable for each lane that is within the span.
+    #[inline(always)]
+    pub unsafe fn read(self, first: *const f32) -> I::F32 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.mask {
+                None => self.isa.f32().load_ptr(first),
+                Some(mask) => self.isa.f32().load_ptr_mask(first, mask),
+            }
+        }
+    }
+
+    /// # Safety
+    /// From `first` on, a float must be writable for each lane that is within the span.
+    #[inline(always)]
+    pub unsafe fn write(self, x: I::F32, first: *mut f32) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.mask {
+                None => self.isa.f32().store_ptr(x, first),
+                Some(mask) => self.isa.f32().store_ptr_mask(x, first, mask),
+            }
+        }
     }
 }

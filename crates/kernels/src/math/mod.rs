@@ -6,13 +6,17 @@
 mod activation;
 mod error_function;
 mod exponential;
+mod power;
+mod trigonometry;
 
 pub use activation::{Activation, VectorLoop};
 pub use error_function::{erf, erfc, gelu};
 pub use exponential::{exp, exp_nonpositive, expm1, gelu_tanh, log, log1p, sigmoid, silu, softplus, tanh};
+pub use power::{floor_mod, pow, truncate_mod};
+pub use trigonometry::{acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan};
 
-use rten_simd::Isa;
-use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::ops::{BitOps, FloatOps, NumOps};
+use rten_simd::{Isa, SimdOp};
 
 /// Whether the instruction set's `min` and `max` give NaN when their second operand is NaN. Those of x86 do, and x86
 /// alone has wide vectors.
@@ -53,6 +57,19 @@ pub fn minimum<I: Isa>(isa: I, x: I::F32, y: I::F32) -> I::F32 {
     isa.f32().select(at_most(isa, x, y), y, isa.f32().eq(y, y))
 }
 
+/// The magnitude of `x` with the sign of `sign`.
+#[inline(always)]
+pub fn copysign<I: Isa>(isa: I, x: I::F32, sign: I::F32) -> I::F32 {
+    let ops = isa.f32();
+    ops.or(ops.abs(x), ops.and(sign, ops.splat(-0.0)))
+}
+
+/// The square root, correctly rounded.
+#[inline(always)]
+pub fn sqrt<I: Isa>(isa: I, x: I::F32) -> I::F32 {
+    crate::simd::each_lane(isa, [x], |[x]| x.sqrt())
+}
+
 /// The polynomial with these coefficients, the constant one first.
 #[inline(always)]
 fn polynomial<I: Isa, const N: usize>(isa: I, x: I::F32, coefficients: [f32; N]) -> I::F32 {
@@ -62,4 +79,22 @@ fn polynomial<I: Isa, const N: usize>(isa: I, x: I::F32, coefficients: [f32; N])
         sum = ops.mul_add(sum, x, ops.splat(coefficients[degree]));
     }
     sum
+}
+
+/// Writes the magnitude of each complex number, given as its two parts, to `out`.
+pub fn magnitudes(numbers: &[[f32; 2]], out: &mut [f32]) {
+    struct Magnitudes<'a>(&'a [[f32; 2]], &'a mut [f32]);
+    impl SimdOp for Magnitudes<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn eval<I: Isa>(self, _: I) {
+            for (parts, out) in self.0.iter().zip(self.1) {
+                // In `f64` the squares neither overflow nor underflow.
+                let [re, im] = parts.map(f64::from);
+                *out = (re * re + im * im).sqrt() as f32;
+            }
+        }
+    }
+    crate::simd::dispatch(Magnitudes(numbers, out));
 }

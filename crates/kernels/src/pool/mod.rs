@@ -9,11 +9,17 @@ mod workers;
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use float_mode::FloatMode;
 use job::Job;
 use workers::Workers;
+
+/// About a microsecond. Handing less than this to another core costs more than it saves.
+const MIN_TASK_CYCLES: usize = 4000;
+
+type RowsTask<'a, T> = &'a (dyn Fn(Range<usize>, &mut [T]) + Sync);
 
 thread_local! {
     /// Whether this thread is inside a parallel section, where further sections run serially.
@@ -74,6 +80,35 @@ impl Pool {
             let start = index * chunk_len;
             // SAFETY: the range lies within `items`, and `run` gives each index to one task, so chunks are disjoint.
             task(index, unsafe { items.slice(start, chunk_len.min(len - start)) });
+        });
+    }
+
+    /// Calls `task` on ranges that cover `0..count`: one range if the work, about `cycles` in all, is not worth sharing.
+    #[inline]
+    pub fn ranges(self, count: usize, cycles: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+        if self.threads == 1 || cycles < 2 * MIN_TASK_CYCLES || count < 2 {
+            return task(0..count);
+        }
+        let wanted = cycles / MIN_TASK_CYCLES;
+        // Every thread gets as many tasks. A few each let the others make up for one that starts late.
+        let per_thread = (wanted / (4 * self.threads)).clamp(1, 8);
+        let tasks = (per_thread * self.threads).min(wanted).min(count);
+        let bound = |index: usize| index * (count / tasks) + index * (count % tasks) / tasks;
+        self.run(tasks, &|index| task(bound(index)..bound(index + 1)));
+    }
+
+    /// Like [`Pool::ranges`] over the rows of `items`. `task` gets a range of rows, and their items.
+    #[inline]
+    pub fn rows<T: Send>(self, items: &mut [T], row_len: usize, cycles: usize, task: RowsTask<T>) {
+        let Some(rows) = items.len().checked_div(row_len) else { return };
+        // Short rows are dealt out in groups, so that a task starts on a cache line.
+        let group = if row_len < 16 { 16 } else { 1 };
+        let items = SharedMut::new(items);
+        self.ranges(rows.div_ceil(group), cycles, &|groups| {
+            let range = groups.start * group..rows.min(groups.end * group);
+            // SAFETY: the ranges of rows are disjoint, and within `items`.
+            let items = unsafe { items.slice(range.start * row_len, range.len() * row_len) };
+            task(range, items);
         });
     }
 

@@ -3,6 +3,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use rten_simd::{Isa, SimdOp};
+use tenrill_kernels::Pool;
+use tenrill_kernels::elementwise::{BinaryFn, Function, Source};
 use tenrill_kernels::math::{self, Activation};
 use tenrill_kernels::simd::{self, Level};
 
@@ -21,7 +23,7 @@ fn ulp(value: f64) -> f64 {
 }
 
 /// `tolerance` maps an argument and its exact result to the error allowed.
-fn check(name: &str, xs: &[f32], ys: &[f32], exact: fn(f64) -> f64, tolerance: impl Fn(f64, f64) -> f64) {
+fn check(name: &str, xs: &[f32], ys: &[f32], exact: impl Fn(f64) -> f64, tolerance: impl Fn(f64, f64) -> f64) {
     for (&x, &y) in xs.iter().zip(ys) {
         let expected = exact(x.into());
         let error = (f64::from(y) - expected).abs();
@@ -75,6 +77,17 @@ bounds! {
     sigmoid on .., logistic, ulps(4.0);
     silu on -87.0.., |x| x * logistic(x), ulps(4.0);
     tanh on .., f64::tanh, ulps(6.0);
+    sin on .., f64::sin, ulps(3.0);
+    cos on .., f64::cos, ulps(3.0);
+    tan on .., f64::tan, ulps(5.0);
+    asin on .., f64::asin, ulps(5.0);
+    acos on .., f64::acos, ulps(5.0);
+    atan on .., f64::atan, ulps(4.0);
+    sinh on .., f64::sinh, ulps(4.0);
+    cosh on .., f64::cosh, ulps(4.0);
+    asinh on .., libm::asinh, ulps(4.0);
+    acosh on .., |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }, ulps(4.0);
+    atanh on .., libm::atanh, ulps(4.0);
     erf on .., libm::erf, ulps(8.0);
     erfc on .., libm::erfc, ulps(10.0);
     gelu on .., |x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2), |x, y| (16.0 + 3.0 * x * x).min(600.0) * ulp(y);
@@ -110,4 +123,36 @@ fn piecewise_activations_match_their_formulas_and_keep_nan() {
         activation.apply(&mut ys);
         check(&format!("{activation:?}"), &xs, &ys, formula, |_, y| 4.0 * ulp(y.abs().max(1.0)));
     }
+}
+
+#[test]
+fn functions_of_two_arguments_are_within_their_bounds() {
+    type Formula = fn(f64, f64) -> f64;
+    let floor_mod: Formula = |x, y| if x % y * y.signum() < 0.0 { x % y + y } else { x % y };
+    let cases: [(BinaryFn, Formula, f64); 4] = [
+        (BinaryFn::Pow, f64::powf, 1.0),
+        (BinaryFn::Atan2, f64::atan2, 4.0),
+        (BinaryFn::TruncateMod, |x, y| x % y, 0.0),
+        (BinaryFn::FloorMod, floor_mod, 0.0),
+    ];
+    let mut values: Vec<f32> =
+        (-40..40).map(|step| step as f32 / 4.0).chain((1..80).map(|step| 1.37f32.powi(step - 30))).collect();
+    values.extend([-0.0, 1e-30, 3e38, -1e10, 1.000_001, f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
+    let mut results = values.clone();
+    for ((function, exact, ulps), &y) in cases.into_iter().flat_map(|case| values.iter().map(move |y| (case, y))) {
+        Function::Binary(function).apply(Pool::SERIAL, &[Source::Slice(&values), Source::Slice(&[y])], &mut results);
+        check(&format!("{function:?} with {y:e} of "), &values, &results, |x| exact(x, y.into()), |_, z| ulps * ulp(z));
+    }
+}
+
+#[test]
+fn powers_that_floats_can_hold_are_exact() {
+    let (bases, exponents) = ([10.0, 2.0, -3.0, 49.0, 7.0, 0.5], [7.0, -20.0, 5.0, 0.5, 0.0, 3.0]);
+    let mut powers = [0.0; 6];
+    Function::Binary(BinaryFn::Pow).apply(
+        Pool::SERIAL,
+        &[Source::Slice(&bases), Source::Slice(&exponents)],
+        &mut powers,
+    );
+    assert_eq!(powers, [1e7, 1.0 / 1_048_576.0, -243.0, 7.0, 1.0, 0.125]);
 }

@@ -1,0 +1,204 @@
+//! The vectorized folds of `f32`.
+
+use std::marker::PhantomData;
+
+use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::{Isa, Simd, SimdOp};
+
+use super::Fold;
+use crate::math;
+use crate::simd::{self, Lanes, Span};
+
+/// NaN spreads through all of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatFold {
+    Sum,
+    Product,
+    Max,
+    Min,
+}
+
+macro_rules! for_operation {
+    ($fold:expr, $Op:ident => $body:expr) => {
+        for_operation!(@arms $fold, $Op => $body; Sum, Product, Max, Min)
+    };
+    (@arms $fold:expr, $Op:ident => $body:expr; $($name:ident),*) => {
+        match $fold {
+            $(FloatFold::$name => {
+                type $Op = $name;
+                $body
+            })*
+        }
+    };
+}
+
+impl Fold<f32> for FloatFold {
+    fn identity(&self) -> f32 {
+        for_operation!(self, Op => Op::IDENTITY)
+    }
+
+    fn rows(&self, input: &[f32], len: usize, out: &mut [f32]) {
+        for_operation!(self, Op => simd::dispatch(Rows::<Op> { input, len, out, operation: PhantomData }));
+    }
+
+    fn columns(&self, input: &[f32], stride: usize, rows: usize, out: &mut [f32]) {
+        for_operation!(self, Op => simd::dispatch(Columns::<Op> { input, stride, rows, out, operation: PhantomData }));
+    }
+}
+
+pub(crate) trait Operation {
+    const IDENTITY: f32;
+
+    fn scalars(x: f32, y: f32) -> f32;
+
+    fn vectors<I: Isa>(isa: I, x: I::F32, y: I::F32) -> I::F32;
+
+    #[inline(always)]
+    fn four<I: Isa>(isa: I, [a, b, c, d]: [I::F32; 4]) -> I::F32 {
+        Self::vectors(isa, Self::vectors(isa, a, b), Self::vectors(isa, c, d))
+    }
+
+    #[inline(always)]
+    fn across_lanes<I: Isa>(isa: I, x: I::F32) -> f32 {
+        let mut lanes = x.to_array();
+        let mut half = isa.f32().len() / 2;
+        while half > 0 {
+            for lane in 0..half {
+                lanes[lane] = Self::scalars(lanes[lane], lanes[lane + half]);
+            }
+            half /= 2;
+        }
+        lanes[0]
+    }
+
+    /// Folds the vectors that `term` gives over a span. `term` must be `#[inline(always)]`.
+    #[inline(always)]
+    fn over<I: Isa>(isa: I, span: Span<I>, mut term: impl FnMut(Lanes<I>) -> I::F32) -> f32 {
+        let sums = span.fold(
+            [isa.f32().splat(Self::IDENTITY); 4],
+            #[inline(always)]
+            |sum, lanes| Self::vectors(isa, sum, lanes.padded(term(lanes), Self::IDENTITY)),
+        );
+        Self::across_lanes(isa, Self::four(isa, sums))
+    }
+}
+
+macro_rules! operations {
+    ($($name:ident: $identity:expr, |$isa:ident, $x:ident, $y:ident| $scalars:expr, $vectors:expr, { $($more:item)? })*) => {$(
+        pub(crate) struct $name;
+
+        impl Operation for $name {
+            const IDENTITY: f32 = $identity;
+
+            #[inline(always)]
+            fn scalars($x: f32, $y: f32) -> f32 {
+                $scalars
+            }
+
+            #[inline(always)]
+            fn vectors<I: Isa>($isa: I, $x: I::F32, $y: I::F32) -> I::F32 {
+                $vectors
+            }
+
+            $($more)?
+        }
+    )*};
+}
+
+operations! {
+    Sum: 0.0, |isa, x, y| x + y, isa.f32().add(x, y), {
+        #[inline(always)]
+        fn across_lanes<I: Isa>(isa: I, x: I::F32) -> f32 {
+            isa.f32().sum(x)
+        }
+    }
+    Product: 1.0, |isa, x, y| x * y, isa.f32().mul(x, y), {}
+    Max: f32::NEG_INFINITY, |isa, x, y| if (x < y) | y.is_nan() { y } else { x }, math::maximum(isa, x, y), {}
+    Min: f32::INFINITY, |isa, x, y| if (x > y) | y.is_nan() { y } else { x }, math::minimum(isa, x, y), {}
+}
+
+struct Rows<'a, Op> {
+    input: &'a [f32],
+    len: usize,
+    out: &'a mut [f32],
+    operation: PhantomData<Op>,
+}
+
+impl<Op: Operation> Rows<'_, Op> {
+    /// With the length known, the compiler vectorizes across rows.
+    #[inline(always)]
+    fn of_length<const N: usize>(self) {
+        for (row, out) in self.input.as_chunks::<N>().0.iter().zip(self.out) {
+            *out = row[1..].iter().copied().fold(row[0], Op::scalars);
+        }
+    }
+}
+
+impl<Op: Operation> SimdOp for Rows<'_, Op> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        match self.len {
+            2 => self.of_length::<2>(),
+            3 => self.of_length::<3>(),
+            4 => self.of_length::<4>(),
+            len => {
+                let span = Span::new(isa, len);
+                for (row, out) in self.input.chunks_exact(len).zip(self.out) {
+                    *out = Op::over(
+                        isa,
+                        span,
+                        #[inline(always)]
+                        |lanes| lanes.load(row),
+                    );
+                }
+            }
+        }
+    }
+}
+
+struct Columns<'a, Op> {
+    input: &'a [f32],
+    stride: usize,
+    rows: usize,
+    out: &'a mut [f32],
+    operation: PhantomData<Op>,
+}
+
+impl<Op: Operation> SimdOp for Columns<'_, Op> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let Columns { input, stride, rows, out, .. } = self;
+        assert!(rows > 0 && (rows - 1).saturating_mul(stride).saturating_add(out.len()) <= input.len());
+        // The prefetcher can follow only a few long rows at once.
+        let group = if out.len() > 64 { 8 } else { rows };
+        let span = Span::new(isa, out.len());
+        for first in (0..rows).step_by(group) {
+            let end = rows.min(first + group);
+            span.for_each(
+                #[inline(always)]
+                |lanes| {
+                    let mut sums = [isa.f32().splat(Op::IDENTITY); 4];
+                    if first > 0 {
+                        sums[3] = lanes.load(out);
+                    }
+                    let mut row = first;
+                    while row < end {
+                        for sum in &mut sums {
+                            if row < end {
+                                // SAFETY: the assertion above puts all of every row within `input`.
+                                let x = unsafe { lanes.read(input.as_ptr().add(row * stride + lanes.index)) };
+                                *sum = Op::vectors(isa, *sum, x);
+                            }
+                            row += 1;
+                        }
+                    }
+                    lanes.store(Op::four(isa, sums), out);
+                },
+            );
+        }
+    }
+}
