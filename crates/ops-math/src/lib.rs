@@ -1,6 +1,44 @@
 //! Elementwise ops and reductions.
+//!
+//! float32 runs on the vector engines of `tenrill-kernels`. A few other types have plain loops of their own, and the
+//! rest are converted to one of those and back: see `cast::computing_dtype`.
 #![forbid(unsafe_code)]
+
+mod binary;
+mod cast;
+mod compare;
+mod complex;
+mod loops;
+mod reduce;
+mod scan;
+mod select;
+mod softmax;
+mod sums;
+mod unary;
+
+pub use binary::{Binary, binary};
+pub use cast::{Cast, cast};
+pub use compare::{Compare, Logical};
+pub use complex::ComplexPart;
+pub use reduce::{Reduce, Reduction};
+pub use select::{ClipByValue, Select};
+pub use softmax::Softmax;
+pub use sums::{AddN, BiasAdd};
+pub use tenrill_kernels::elementwise::{BinaryFn, Comparison, UnaryFn};
+pub use tenrill_kernels::math::Activation;
+pub use unary::Unary;
 
 use tenrill_graph::OpType;
 
-pub static FAMILIES: &[&[OpType]] = &[];
+pub static FAMILIES: &[&[OpType]] = &[
+    binary::OPS,
+    cast::OPS,
+    compare::OPS,
+    complex::OPS,
+    reduce::OPS,
+    scan::OPS,
+    select::OPS,
+    softmax::OPS,
+    sums::OPS,
+    unary::OPS,
+];

@@ -1,0 +1,130 @@
+//! Runs the elementwise engines on tensors.
+
+use std::ptr;
+
+use tenrill_graph::prelude::*;
+use tenrill_kernels::elementwise::{self, Function, Program, Source, View};
+
+/// Roughly the cycles that 16 elements take in a loop that the compiler vectorizes, and in one that calls a function.
+pub(crate) const CHEAP: usize = 8;
+pub(crate) const COSTLY: usize = 200;
+
+/// The shape that the inputs broadcast to.
+#[inline]
+pub(crate) fn broadcast_shape(inputs: &Inputs) -> Result<Shape> {
+    let mut shape = Shape::from_slice(inputs[0].shape());
+    for input in inputs.iter().skip(1) {
+        if input.rank() > 0 && !input.shape().iter().eq(&shape) {
+            shape = Dim::concrete(&Dim::broadcast(Dim::slice(&shape), Dim::slice(input.shape()))?)?;
+        }
+    }
+    Ok(shape)
+}
+
+/// The shape rule that goes with [`broadcast_shape`].
+pub(crate) fn broadcast_fact(inputs: &[&Fact]) -> Result<Fact> {
+    let mut shape = Dims::new();
+    for input in inputs {
+        let Some(dims) = input.dims() else { return Ok(Fact::UNKNOWN) };
+        shape = Dim::broadcast(&shape, dims)?;
+    }
+    Ok(Fact::new(shape))
+}
+
+/// Applies a function to float32 inputs that broadcast to `shape`, in the buffer of one of them if that is free.
+#[inline]
+pub(crate) fn apply_f32(function: Function, inputs: &mut Inputs, shape: &[usize], pool: Pool) -> Result<Tensor> {
+    let is_free = |&index: &usize| {
+        let input = &inputs[index];
+        inputs.is_reusable(index)
+            && input.shape().iter().eq(shape)
+            && inputs.iter().filter(|&other| ptr::eq(input, other)).count() == 1
+    };
+    let reused = (0..inputs.len()).find(is_free);
+    let mut result = match reused {
+        Some(index) => inputs.take(index),
+        None => Tensor::allocate(DType::F32, shape)?,
+    };
+    let out = result.values_mut()?;
+    let (mut sources, mut flat) = ([Source::Output(0); 3], true);
+    for index in (0..inputs.len()).filter(|&index| Some(index) != reused) {
+        let values = inputs[index].values()?;
+        flat &= values.len() == 1 || values.len() == out.len();
+        sources[index] = Source::Slice(values);
+    }
+    let sources = &sources[..inputs.len()];
+    if flat {
+        function.apply(pool, sources, out);
+    } else {
+        let view = |index| View::dense(if Some(index) == reused { shape } else { inputs[index].shape() });
+        let views: SmallVec<[View; 3]> = (0..inputs.len()).map(view).collect();
+        let program = Program::single(function);
+        program.run(pool, &program.tiling(shape, &views), sources, &mut [out]);
+    }
+    Ok(result)
+}
+
+/// A tensor to be mapped element by element.
+#[derive(Clone, Copy)]
+pub(crate) struct Map<'a> {
+    pub input: &'a Tensor,
+    pub pool: Pool,
+    pub cost: usize,
+}
+
+impl<'a> Map<'a> {
+    pub fn new(input: &'a Tensor, pool: Pool) -> Self {
+        Self { input, pool, cost: CHEAP }
+    }
+
+    #[inline]
+    pub fn each<A: Element + Copy, O: Element>(self, function: impl Fn(A) -> O + Sync) -> Result<Tensor> {
+        self.slices(&|input: &[A], out: &mut [O]| out.iter_mut().zip(input).for_each(|(out, &x)| *out = function(x)))
+    }
+
+    pub fn slices<A: Element, O: Element>(self, function: elementwise::MapFn<A, O>) -> Result<Tensor> {
+        let mut result = Tensor::allocate(O::DTYPE, self.input.shape())?;
+        elementwise::map(self.pool, self.cost, self.input.values()?, result.values_mut()?, function);
+        Ok(result)
+    }
+}
+
+/// Two tensors to be combined element by element, and the shape that they broadcast to.
+#[derive(Clone, Copy)]
+pub(crate) struct Zip<'a> {
+    pub inputs: [&'a Tensor; 2],
+    pub shape: &'a [usize],
+    pub pool: Pool,
+    pub cost: usize,
+}
+
+impl<'a> Zip<'a> {
+    pub fn new(inputs: &'a Inputs, shape: &'a [usize], pool: Pool) -> Self {
+        Self { inputs: [&inputs[0], &inputs[1]], shape, pool, cost: CHEAP }
+    }
+
+    #[inline]
+    pub fn each<A: Element + Copy, O: Element>(self, function: impl Fn(A, A) -> O + Sync) -> Result<Tensor> {
+        self.each_ref(|&x: &A, &y| function(x, y))
+    }
+
+    #[inline]
+    pub fn each_ref<A: Element, O: Element>(self, function: impl Fn(&A, &A) -> O + Sync) -> Result<Tensor> {
+        self.slices(&|xs: &[A], ys: &[A], out: &mut [O]| {
+            out.iter_mut().zip(xs).zip(ys).for_each(|((out, x), y)| *out = function(x, y));
+        })
+    }
+
+    fn slices<A: Element, O: Element>(self, function: elementwise::Zip2Fn<A, O>) -> Result<Tensor> {
+        let [x, y] = self.inputs;
+        let mut result = Tensor::allocate(O::DTYPE, self.shape)?;
+        let operands = [(x.values()?, x.shape()), (y.values()?, y.shape())];
+        elementwise::zip2(self.pool, self.cost, self.shape, operands, result.values_mut()?, function);
+        Ok(result)
+    }
+}
+
+/// The error for a dtype that an op's signature allows, but for which TensorFlow has no kernel either.
+pub(crate) fn no_kernel<T>(function: impl std::fmt::Debug, dtype: DType) -> Result<T> {
+    bail!(NotFound, "{function:?} is not defined for {dtype}")
+}

@@ -1,0 +1,79 @@
+//! Additions with rules of their own: of many tensors, and of a bias.
+
+use tenrill_graph::prelude::*;
+use tenrill_kernels::elementwise::BinaryFn;
+
+use crate::binary;
+use crate::cast::{computing_dtype, run_in};
+
+pub const OPS: &[OpType] = &[
+    op!(
+        "AddN",
+        "(inputs: N * T) -> (sum: T) where N: int >= 1; T: {floats, integers, complex, quantized, variant}; commutative; aggregate",
+        |_| AddN
+    ),
+    op!(
+        "BiasAdd",
+        "(value: T, bias: T) -> (output: T) where T: {floats, integers, complex, quantized}; data_format: {'NHWC', 'NCHW'} = 'NHWC'",
+        |node| BiasAdd { channels_first: node.get::<&str>("data_format")? == "NCHW" }
+    ),
+    op!("BiasAddV1", "(value: T, bias: T) -> (output: T) where T: {floats, integers, complex, quantized}", |_| {
+        BiasAdd { channels_first: false }
+    }),
+];
+
+pub struct AddN;
+
+impl Op for AddN {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::new(inputs.iter().try_fold(PartialShape::UNKNOWN, |shape, input| shape.merge(&input.shape))?)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let (dtype, shape) = (inputs[0].dtype(), inputs[0].shape());
+        for input in inputs.iter() {
+            ensure!(input.shape() == shape, "the inputs must have one shape, not {shape:?} and {:?}", input.shape());
+        }
+        ensure!(dtype != DType::Variant || inputs.len() == 1, Unimplemented, "variants cannot be added");
+        if computing_dtype(dtype) != dtype {
+            return run_in(computing_dtype(dtype), inputs.len(), self, inputs, host.pool());
+        }
+        let add = |sum, input: &Tensor| binary(BinaryFn::Add, sum, input.clone(), host.pool());
+        Ok(outputs![inputs.iter().skip(1).try_fold(inputs[0].clone(), add)?])
+    }
+}
+
+pub struct BiasAdd {
+    /// Whether the bias runs along axis 1 instead of the last.
+    pub channels_first: bool,
+}
+
+impl BiasAdd {
+    /// The value's shape, with all that the bias says about it.
+    fn shape(&self, value: &[Dim], bias: &[Dim]) -> Result<Dims> {
+        let mismatch = || error!("a bias of shape {bias:?} cannot be added to a value of shape {value:?}");
+        let (&[channels], 2..) = (bias, value.len()) else { return Err(mismatch()) };
+        let mut shape = Dims::from_slice(value);
+        let axis = if self.channels_first { 1 } else { value.len() - 1 };
+        shape[axis] = shape[axis].merge(channels).ok_or_else(mismatch)?;
+        Ok(shape)
+    }
+}
+
+impl Op for BiasAdd {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        let Some(value) = inputs[0].dims() else { return Ok(facts![]) };
+        Ok(facts![Fact::new(self.shape(value, &inputs[1].ranked::<1>()?)?)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let rank = self.shape(Dim::slice(inputs[0].shape()), Dim::slice(inputs[1].shape()))?.len();
+        let mut bias = inputs[1].clone();
+        if self.channels_first {
+            let mut shape: Shape = smallvec![1; rank - 1];
+            shape[0] = bias.len();
+            bias = bias.reshape(&shape)?;
+        }
+        Ok(outputs![binary(BinaryFn::Add, inputs.take(0), bias, host.pool())?])
+    }
+}
