@@ -1,4 +1,4 @@
-//! Matrix products and convolutions on slices of `f32`.
+//! Matrix products and convolutions on slices, tuned for `f32`.
 //!
 //! One family of micro-kernels (`tile`) does the multiplying. Weights are packed once, the other operand is read
 //! where it lies, and an [`Epilogue`] is applied before a sum leaves its register. Functions panic if sizes
@@ -11,6 +11,7 @@ mod block;
 mod buffer;
 mod conv;
 mod epilogue;
+mod generic;
 mod matmul;
 mod matrix;
 mod pack;
@@ -21,6 +22,7 @@ mod vector;
 pub use buffer::OutOfMemory;
 pub use conv::{Axis, Bottleneck, Depthwise, Filter, FilterShape, Geometry, Stage, TransposedFilter};
 pub use epilogue::{Epilogue, Residual};
+pub use generic::{Number, matmul_generic};
 pub use matmul::matmul;
 pub use matrix::{Matrix, MatrixMut};
 pub use pack::{PackedMatrix, Weights};

@@ -6,6 +6,7 @@ pub mod math;
 pub mod normalize;
 pub mod philox;
 mod pool;
+pub mod pooling;
 pub mod reduce;
 pub mod scratch;
 pub mod simd;

@@ -1,0 +1,124 @@
+//! The product of a tensor's last axes with constant weights, which every form of dense layer becomes.
+
+use std::ops::RangeInclusive;
+
+use tenrill_dense::{Epilogue, Matrix, MatrixMut, PackedMatrix, Weights, matmul};
+use tenrill_graph::prelude::*;
+use tenrill_tensor::MAX_RANK;
+
+use crate::matmul::matrix;
+
+/// Takes a float32 tensor and weights of any shape. Each position of the tensor's leading axes is one row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Linear {
+    /// The input's last axes, which are summed over.
+    pub summed: Shape,
+    /// The output's last axes.
+    pub added: Shape,
+    /// Whether the weights have the added axes first.
+    pub transposed: bool,
+    /// How many leading axes the input may have.
+    pub leading: RangeInclusive<usize>,
+}
+
+/// The second of two operands, if it is a float32 constant that is not empty.
+pub(crate) fn float_weights<'a>(inputs: &[&'a Fact]) -> Option<&'a Tensor> {
+    let [_, weights] = inputs else { return None };
+    weights.constant().filter(|weights| weights.dtype() == DType::F32 && !weights.is_empty())
+}
+
+impl Linear {
+    pub fn new(summed: &[usize], added: &[usize], transposed: bool) -> Self {
+        Self { summed: summed.into(), added: added.into(), transposed, leading: 0..=MAX_RANK }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.summed.iter().product()
+    }
+
+    pub fn cols(&self) -> usize {
+        self.added.iter().product()
+    }
+
+    fn shape(&self, input: &[Dim]) -> Result<Dims> {
+        let leading = input.len().checked_sub(self.summed.len()).filter(|leading| self.leading.contains(leading));
+        let agrees = |(dim, &size): (&Dim, &usize)| dim.merge(size.into()).is_some();
+        let leading = leading.filter(|&leading| input[leading..].iter().zip(&self.summed).all(agrees));
+        let wrong = || error!("cannot multiply {input:?} by weights that take {:?} to {:?}", self.summed, self.added);
+        let mut dims = Dims::from_slice(&input[..leading.ok_or_else(wrong)?]);
+        dims.extend_from_slice(Dim::slice(&self.added));
+        Ok(dims)
+    }
+
+    fn matrix<'a>(&self, weights: &'a Tensor) -> Result<Matrix<'a>> {
+        Ok(matrix(weights.values()?, self.depth(), self.cols(), self.transposed))
+    }
+
+    fn multiply(&self, inputs: &Inputs, weights: Weights, pool: Pool) -> Result<Outputs> {
+        let mut out = Tensor::allocate(DType::F32, &Dim::concrete(&self.shape(Dim::slice(inputs[0].shape()))?)?)?;
+        let (rows, cols) = (out.len() / self.cols(), self.cols());
+        let left = Matrix::new(inputs[0].values()?, rows, self.depth());
+        matmul(pool, left, weights, MatrixMut::new(out.values_mut()?, rows, cols), &Epilogue::default());
+        Ok(outputs![out])
+    }
+}
+
+impl Op for Linear {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        inputs[0].dims().map(|dims| self.shape(dims).map(Fact::new)).into_iter().collect()
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        self.multiply(inputs, self.matrix(&inputs[1])?.into(), host.pool())
+    }
+
+    fn prepare(&self, inputs: &[&Fact], packer: &mut dyn Packer) -> Result<Option<Prepared>> {
+        let Some(weights) = inputs[1].constant() else { return Ok(None) };
+        let (pool, transposed) = (packer.pool(), self.transposed);
+        let layout = format!("linear {}x{} {transposed}", self.depth(), self.cols());
+        let weights = packer.pack(weights, &layout, || {
+            let matrix = PackedMatrix::new(pool, self.matrix(weights)?);
+            Ok(PackedWeights { matrix: matrix.map_err(|cause| error!(ResourceExhausted, "{cause}"))?, transposed })
+        })?;
+        Ok(Some(Prepared::new(PackedLinear { linear: self.clone(), weights }, [0])))
+    }
+
+    fn multiply_adds(&self, inputs: &Inputs) -> usize {
+        inputs[0].len().saturating_mul(self.cols())
+    }
+}
+
+struct PackedWeights {
+    matrix: PackedMatrix,
+    transposed: bool,
+}
+
+impl Packed for PackedWeights {
+    fn unpack(&self, original: &mut Tensor) -> Result<()> {
+        self.matrix.unpack(original.values_mut()?);
+        if self.transposed {
+            let upright = original.clone().reshape(&[self.matrix.rows(), self.matrix.cols()])?;
+            *original = tenrill_ops_array::transpose(&upright, &[1, 0], Pool::SERIAL)?.reshape(original.shape())?;
+        }
+        Ok(())
+    }
+}
+
+struct PackedLinear {
+    linear: Linear,
+    weights: Arc<PackedWeights>,
+}
+
+impl Op for PackedLinear {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        self.linear.infer(inputs)
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        self.linear.multiply(inputs, (&self.weights.matrix).into(), host.pool())
+    }
+
+    fn multiply_adds(&self, inputs: &Inputs) -> usize {
+        self.linear.multiply_adds(inputs)
+    }
+}

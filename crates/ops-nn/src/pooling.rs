@@ -1,0 +1,209 @@
+//! Max and average pooling, and local response normalization.
+
+use tenrill_dense::Axis;
+use tenrill_graph::prelude::*;
+use tenrill_kernels::pooling::{self, LocalResponse, Slide};
+use tenrill_ops_math::cast;
+
+use crate::{Layout, Padding, Window};
+
+pub const OPS: &[OpType] = &[
+    op!(
+        "MaxPool",
+        "(input: T) -> (output: T) where T: {floats, signed, uint8, uint16, qint8} = float32; ksize: list(int) >= 4; \
+         strides: list(int) >= 4; padding: {'SAME', 'VALID', 'EXPLICIT'}; explicit_paddings: list(int) = []; \
+         data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'",
+        |node| Pooling::of(node, Statistic::Max)?
+    ),
+    op!(
+        "MaxPoolV2",
+        "(input: T, ksize: int32, strides: int32) -> (output: T) where \
+         T: {floats, signed, uint8, uint16, qint8} = float32; padding: {'SAME', 'VALID'}; \
+         data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'",
+        |node| {
+            let layout = Layout::of(node)?;
+            MaxPoolOfInputs { layout, padding: Padding::of(node, layout)? }
+        }
+    ),
+    op!(
+        "AvgPool",
+        "(value: T) -> (output: T) where ksize: list(int) >= 4; strides: list(int) >= 4; padding: {'SAME', 'VALID'}; \
+         data_format: {'NHWC', 'NCHW'} = 'NHWC'; T: {floats}",
+        |node| Pooling::of(node, Statistic::Average)?
+    ),
+    op!(
+        "LRN",
+        "(input: T) -> (output: T) where depth_radius: int = 5; bias: float = 1.0; alpha: float = 1.0; \
+         beta: float = 0.5; T: {float16, bfloat16, float32} = float32",
+        |node| LocalResponseNorm(LocalResponse {
+            radius: node.get("depth_radius")?,
+            bias: node.get("bias")?,
+            alpha: node.get("alpha")?,
+            beta: node.get("beta")?,
+        })
+    ),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statistic {
+    Max,
+    Average,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pooling {
+    pub statistic: Statistic,
+    pub window: Window,
+    pub taps: [usize; 2],
+    /// How many neighbouring channels become one. Above 1, the window is a single pixel.
+    pub channel_group: usize,
+}
+
+impl Pooling {
+    fn of(node: &Setup, statistic: Statistic) -> Result<Self> {
+        let layout = Layout::of(node)?;
+        let (sizes, strides): (Vec<i64>, Vec<i64>) = (node.get("ksize")?, node.get("strides")?);
+        Self::new(statistic, layout, Padding::of(node, layout)?, &sizes, &strides)
+    }
+
+    fn new(statistic: Statistic, layout: Layout, padding: Padding, sizes: &[i64], strides: &[i64]) -> Result<Self> {
+        let [batch, rows, cols, channel_group] = layout.steps("ksize", sizes)?;
+        let steps = layout.steps("strides", strides)?;
+        let unsupported = |what| error!(Unimplemented, "{what}, got ksize {sizes:?} and strides {strides:?}");
+        if batch != 1 || steps[0] != 1 {
+            return Err(unsupported("pooling cannot cross the batch"));
+        }
+        if channel_group > 1 && (statistic != Statistic::Max || [rows, cols] != [1, 1] || steps[3] != channel_group) {
+            return Err(unsupported("pooling across channels takes the maximum, in one pixel and without overlap"));
+        }
+        if let Padding::Explicit(amounts) = padding {
+            ensure!(
+                amounts.iter().zip([rows, cols]).all(|(pair, taps)| pair.iter().all(|&amount| amount < taps)),
+                "padding {amounts:?} must be smaller than the window of {rows} by {cols}"
+            );
+        }
+        // As in TensorFlow, pooling across channels keeps every pixel, whatever the strides.
+        let strides = if channel_group > 1 { [1, 1] } else { [steps[1], steps[2]] };
+        let window = Window { layout, strides, dilations: [1, 1], padding };
+        Ok(Self { statistic, window, taps: [rows, cols], channel_group })
+    }
+
+    fn shape(&self, input: [Dim; 4]) -> Result<[Dim; 4]> {
+        let ([.., mut channels], group) = (self.window.layout.to_nhwc(input), self.channel_group);
+        if group > 1 {
+            let whole = channels.size().is_none_or(|channels| channels % group == 0);
+            ensure!(whole, Unimplemented, "{channels:?} channels cannot be pooled in groups of {group}");
+            channels = channels.combine(group.into(), i64::checked_div);
+        }
+        self.window.output(input, self.taps.map(Dim::from), channels)
+    }
+
+    /// With channels first, each plane is an image of one channel.
+    fn kernel(&self, input: [usize; 4]) -> Result<pooling::Pooling> {
+        let [_, rows, cols, channels] = self.window.layout.to_nhwc(input);
+        let channels_last = self.window.layout == Layout::ChannelsLast;
+        if self.channel_group > 1 {
+            let groups = |input, taps| Slide { input, output: input / taps, taps, stride: taps, padding: 0 };
+            let (line, inner) = if channels_last { (cols * channels, 1) } else { (channels, rows * cols) };
+            return Ok(pooling::Pooling {
+                rows: groups(1, 1),
+                cols: groups(line, self.channel_group),
+                channels: inner,
+            });
+        }
+        let slide = |Axis { input, output, stride, padding }, taps| Slide {
+            input,
+            output,
+            taps,
+            stride,
+            padding: padding as usize,
+        };
+        let geometry = self.window.geometry(input, self.taps)?;
+        let (rows, cols) = (slide(geometry.rows, self.taps[0]), slide(geometry.cols, self.taps[1]));
+        Ok(pooling::Pooling { rows, cols, channels: if channels_last { channels } else { 1 } })
+    }
+
+    fn apply(&self, pool: Pool, input: &Tensor) -> Result<Tensor> {
+        let dims = input.dims::<4>()?;
+        let shape = Dim::concrete(&self.shape(dims.map(Dim::from))?)?;
+        if element_count(&shape)? == 0 {
+            return Tensor::allocate(input.dtype(), &shape);
+        }
+        // float32 holds every value of the narrower types.
+        let wide = match input.dtype() {
+            DType::F64 => DType::F64,
+            DType::I32 | DType::I64 => DType::I64,
+            _ => DType::F32,
+        };
+        let (kernel, values) = (self.kernel(dims)?, cast(input.clone(), wide, pool)?);
+        let mut out = Tensor::allocate(wide, &shape)?;
+        match (wide, self.statistic) {
+            (DType::F32, Statistic::Max) => kernel.max(pool, values.values()?, out.values_mut()?),
+            (DType::F32, Statistic::Average) => kernel.average(pool, values.values()?, out.values_mut()?),
+            (DType::F64, Statistic::Max) => {
+                kernel.fold(pool, values.values()?, out.values_mut()?, f64::MIN, f64::max, |max, _| max);
+            }
+            (DType::F64, Statistic::Average) => {
+                kernel.fold(pool, values.values()?, out.values_mut()?, 0.0, |a, b| a + b, |sum, len| sum / len as f64);
+            }
+            _ => kernel.fold(pool, values.values()?, out.values_mut()?, i64::MIN, i64::max, |max, _| max),
+        }
+        cast(out, input.dtype(), pool)
+    }
+}
+
+impl Op for Pooling {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::new(self.shape(inputs[0].ranked()?)?)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        Ok(outputs![self.apply(host.pool(), &inputs[0])?])
+    }
+}
+
+/// Max pooling whose window and strides are inputs.
+struct MaxPoolOfInputs {
+    layout: Layout,
+    padding: Padding,
+}
+
+impl MaxPoolOfInputs {
+    fn with(&self, sizes: &[i64], strides: &[i64]) -> Result<Pooling> {
+        Pooling::new(Statistic::Max, self.layout, self.padding, sizes, strides)
+    }
+
+    fn known(&self, inputs: &[&Fact]) -> Result<Option<Pooling>> {
+        inputs[1].integers().zip(inputs[2].integers()).map(|(sizes, strides)| self.with(&sizes, &strides)).transpose()
+    }
+}
+
+impl Op for MaxPoolOfInputs {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        self.known(inputs)?.map_or(Ok(facts![Fact::of_rank(4)]), |pooling| pooling.infer(inputs))
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        self.with(&inputs[1].integers()?, &inputs[2].integers()?)?.run(inputs, host)
+    }
+
+    fn prepare(&self, inputs: &[&Fact], _: &mut dyn Packer) -> Result<Option<Prepared>> {
+        Ok(self.known(inputs)?.map(|pooling| Prepared::new(pooling, [0])))
+    }
+}
+
+struct LocalResponseNorm(LocalResponse);
+
+impl Op for LocalResponseNorm {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::new(inputs[0].ranked::<4>()?)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let (pool, dtype, [.., channels]) = (host.pool(), inputs[0].dtype(), inputs[0].dims::<4>()?);
+        let input = cast(inputs.take(0), DType::F32, pool)?;
+        let mut out = Tensor::allocate(DType::F32, input.shape())?;
+        self.0.run(pool, channels, input.values()?, out.values_mut()?);
+        Ok(outputs![cast(out, dtype, pool)?])
+    }
+}
