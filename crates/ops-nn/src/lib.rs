@@ -2,20 +2,24 @@
 #![forbid(unsafe_code)]
 
 mod batch_norm;
+mod conv;
 mod einsum;
 mod equation;
+mod layer;
 mod linear;
 mod matmul;
 mod pooling;
 mod window;
 
 pub use batch_norm::BatchNorm;
+pub use conv::{Bottleneck, Convolution, Ending, Gated, Stage, TransposedConvolution};
 pub use einsum::Einsum;
 pub use equation::{Equation, Label, Labels, Subscripts};
+pub use layer::{Epilogue, Layer, Product};
 pub use linear::Linear;
 pub use matmul::{Batch, MatMul};
 pub use pooling::{Pooling, Statistic};
 use tenrill_graph::OpType;
 pub use window::{Layout, Padding, Window};
 
-pub static FAMILIES: &[&[OpType]] = &[batch_norm::OPS, einsum::OPS, matmul::OPS, pooling::OPS];
+pub static FAMILIES: &[&[OpType]] = &[batch_norm::OPS, conv::OPS, einsum::OPS, matmul::OPS, pooling::OPS];

@@ -2,11 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use tenrill_dense::{Epilogue, Matrix, MatrixMut, PackedMatrix, Weights, matmul};
+use tenrill_dense::{Matrix, MatrixMut, PackedMatrix, Weights, matmul};
 use tenrill_graph::prelude::*;
 use tenrill_tensor::MAX_RANK;
 
+use crate::layer::{PackedProduct, exhausted, run_as_product};
 use crate::matmul::matrix;
+use crate::{Epilogue, Product};
 
 /// Takes a float32 tensor and weights of any shape. Each position of the tensor's leading axes is one row.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,12 +56,24 @@ impl Linear {
         Ok(matrix(weights.values()?, self.depth(), self.cols(), self.transposed))
     }
 
-    fn multiply(&self, inputs: &Inputs, weights: Weights, pool: Pool) -> Result<Outputs> {
-        let mut out = Tensor::allocate(DType::F32, &Dim::concrete(&self.shape(Dim::slice(inputs[0].shape()))?)?)?;
-        let (rows, cols) = (out.len() / self.cols(), self.cols());
-        let left = Matrix::new(inputs[0].values()?, rows, self.depth());
-        matmul(pool, left, weights, MatrixMut::new(out.values_mut()?, rows, cols), &Epilogue::default());
-        Ok(outputs![out])
+    fn multiply(
+        &self,
+        inputs: &mut Inputs,
+        packed: Option<&PackedMatrix>,
+        pool: Pool,
+        epilogue: &Epilogue,
+    ) -> Result<Outputs> {
+        let (shape, cols) = (Dim::concrete(&self.shape(Dim::slice(inputs[0].shape()))?)?, self.cols());
+        Ok(outputs![epilogue.fill(inputs, &shape, cols, |inputs, out, epilogue| {
+            let weights: Weights = match packed {
+                Some(packed) => packed.into(),
+                None => self.matrix(&inputs[1])?.into(),
+            };
+            let rows = out.len() / cols;
+            let left = Matrix::new(inputs[0].values()?, rows, self.depth());
+            matmul(pool, left, weights, MatrixMut::new(out, rows, cols), epilogue);
+            Ok(())
+        })?])
     }
 }
 
@@ -68,23 +82,27 @@ impl Op for Linear {
         inputs[0].dims().map(|dims| self.shape(dims).map(Fact::new)).into_iter().collect()
     }
 
-    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        self.multiply(inputs, self.matrix(&inputs[1])?.into(), host.pool())
+    run_as_product!();
+
+    fn multiply_adds(&self, inputs: &Inputs) -> usize {
+        inputs[0].len().saturating_mul(self.cols())
+    }
+}
+
+impl Product for Linear {
+    fn run_with(&self, inputs: &mut Inputs, pool: Pool, epilogue: &Epilogue) -> Result<Outputs> {
+        self.multiply(inputs, None, pool, epilogue)
     }
 
-    fn prepare(&self, inputs: &[&Fact], packer: &mut dyn Packer) -> Result<Option<Prepared>> {
+    fn pack(&self, inputs: &[&Fact], packer: &mut dyn Packer) -> Result<Option<PackedProduct>> {
         let Some(weights) = inputs[1].constant() else { return Ok(None) };
         let (pool, transposed) = (packer.pool(), self.transposed);
         let layout = format!("linear {}x{} {transposed}", self.depth(), self.cols());
         let weights = packer.pack(weights, &layout, || {
             let matrix = PackedMatrix::new(pool, self.matrix(weights)?);
-            Ok(PackedWeights { matrix: matrix.map_err(|cause| error!(ResourceExhausted, "{cause}"))?, transposed })
+            Ok(PackedWeights { matrix: matrix.map_err(exhausted)?, transposed })
         })?;
-        Ok(Some(Prepared::new(PackedLinear { linear: self.clone(), weights }, [0])))
-    }
-
-    fn multiply_adds(&self, inputs: &Inputs) -> usize {
-        inputs[0].len().saturating_mul(self.cols())
+        Ok(Some((Arc::new(PackedLinear { linear: self.clone(), weights }), vec![0])))
     }
 }
 
@@ -114,11 +132,15 @@ impl Op for PackedLinear {
         self.linear.infer(inputs)
     }
 
-    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        self.linear.multiply(inputs, (&self.weights.matrix).into(), host.pool())
-    }
+    run_as_product!();
 
     fn multiply_adds(&self, inputs: &Inputs) -> usize {
         self.linear.multiply_adds(inputs)
+    }
+}
+
+impl Product for PackedLinear {
+    fn run_with(&self, inputs: &mut Inputs, pool: Pool, epilogue: &Epilogue) -> Result<Outputs> {
+        self.linear.multiply(inputs, Some(&self.weights.matrix), pool, epilogue)
     }
 }

@@ -43,7 +43,7 @@ impl Taps {
     }
 
     /// The taps of a phase, in the order that an ordinary convolution meets them.
-    fn of_phase(&self, first: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
+    fn of_phase(self, first: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
         (first..self.count).step_by(self.period).rev()
     }
 
@@ -56,6 +56,12 @@ impl Taps {
         let output = (forward.input - start).div_ceil(self.stride);
         (phase, Axis { input: forward.output, output, stride: 1, padding })
     }
+}
+
+/// The taps of one phase, numbered in row-major order.
+fn taps_of_phase(down: Taps, across: Taps, phase: usize) -> impl Iterator<Item = usize> {
+    let xs = across.of_phase(phase % across.phases());
+    down.of_phase(phase / across.phases()).flat_map(move |y| xs.clone().map(move |x| y * across.count + x))
 }
 
 impl TransposedFilter {
@@ -73,8 +79,7 @@ impl TransposedFilter {
             let (ys, xs) = (down.of_phase(phase / across.phases()), across.of_phase(phase % across.phases()));
             let phase_shape = phase_shape(ys.len(), xs.len());
             let mut flipped = Buffer::zeroed(ys.len() * xs.len() * tap_len)?;
-            let taps = ys.flat_map(|y| xs.clone().map(move |x| y * shape.width + x));
-            for (tap, out) in taps.zip(flipped.chunks_mut(tap_len.max(1))) {
+            for (tap, out) in taps_of_phase(down, across, phase).zip(flipped.chunks_mut(tap_len.max(1))) {
                 for group in 0..shape.groups {
                     Matrix::strided(&data[tap * tap_len + group * inputs..], inputs, shape.inputs, 1, shape.outputs)
                         .copy_to(&mut out[group * shape.inputs..], outputs);
@@ -84,6 +89,28 @@ impl TransposedFilter {
         }
         phases.push(Filter::new(pool, &[], phase_shape(0, 0))?);
         Ok(Self { shape, taps: [down, across], phases })
+    }
+
+    pub fn shape(&self) -> FilterShape {
+        self.shape
+    }
+
+    /// Writes the filter back as it was given.
+    pub fn unpack(&self, out: &mut [f32]) -> Result<(), OutOfMemory> {
+        let ([down, across], shape) = (self.taps, &self.shape);
+        shape.assert_describes(out);
+        let (inputs, outputs) = (shape.group_outputs(), shape.input_channels());
+        for (phase, filter) in self.phases[..self.phases.len() - 1].iter().enumerate() {
+            let mut flipped = Buffer::zeroed(filter.shape.depth() * outputs)?;
+            filter.unpack(&mut flipped);
+            for (tap, flipped) in taps_of_phase(down, across, phase).zip(flipped.chunks((inputs * outputs).max(1))) {
+                for group in 0..shape.groups {
+                    Matrix::strided(&flipped[group * shape.inputs..], shape.inputs, inputs, 1, outputs)
+                        .copy_to(&mut out[(tap * outputs + group) * inputs..], shape.outputs);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Maps the output of the convolution that `forward` describes back to its input. Panics if the sizes

@@ -81,6 +81,9 @@ fn check(rng: &mut Rng, kind: Kind, shape: FilterShape, geometry: Geometry) {
             let filter =
                 TransposedFilter::new(pool, &data, shape, [geometry.rows.stride, geometry.cols.stride]).unwrap();
             filter.convolve(pool, &geometry, &input, &mut out, &terms.epilogue());
+            let mut unpacked = Guarded::random(rng, data.len());
+            filter.unpack(&mut unpacked).unwrap();
+            assert_eq!(*unpacked, *data);
         }
     }
     let (mut sums, input, data) = (vec![Sum::default(); out.len()], &*input, &*data);
