@@ -134,7 +134,7 @@ pub fn dispatch_capped<Op: SimdOp>(cap: Level, op: Op) -> Op::Output {
 /// Replaces each vector of `values`, the last one partial, by `function` of it.
 #[inline(always)]
 pub fn map_in_place<I: Isa>(isa: I, values: &mut [f32], function: impl Fn(I::F32) -> I::F32) {
-    Span::new(isa, values.len()).for_each(
+    Span::new(isa, values.len()).for_each_compactly(
         #[inline(always)]
         |lanes| lanes.store(function(lanes.load(values)), values),
     );
@@ -203,6 +203,16 @@ impl<I: Isa> Span<I> {
             #[inline(always)]
             |(), lanes| body(lanes),
         );
+    }
+
+    /// Like [`Span::for_each`], for a long `body`: it is compiled once, and not again for the partial vector.
+    #[inline(always)]
+    pub fn for_each_compactly(self, mut body: impl FnMut(Lanes<I>)) {
+        let mut index = 0;
+        while index < self.len {
+            body(Lanes { isa: self.isa, index, span_len: self.len, mask: (index == self.whole).then_some(self.tail) });
+            index += self.isa.f32().len();
+        }
     }
 
     /// Folds the vectors into `N` accumulators in turn, so that a step need not wait for the one before.

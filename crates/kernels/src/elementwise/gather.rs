@@ -51,10 +51,13 @@ pub(super) fn gather<T: Clone + Default>(source: &[T], window: &Window, out: &mu
 fn gather_rows<T: Clone + Default>(source: &[T], offset: isize, rows: &Axis, columns: &Axis, out: &mut [T]) {
     let (width, len) = (columns.len, columns.inside.len());
     let offset = offset.wrapping_add(columns.stride.wrapping_mul(columns.inside.start as isize));
-    let starts = rows.inside.clone().map(|row| {
+    let in_pieces = !needs_drop::<T>();
+    // Of many equal short rows, only enough are gathered to fill whole pieces. The rest are copies of those.
+    let repeats = in_pieces && rows.stride == 0 && width <= SLACK && rows.inside.len() > SLACK;
+    let gathered = rows.inside.start..if repeats { rows.inside.start + SLACK } else { rows.inside.end };
+    let starts = gathered.map(|row| {
         (offset.wrapping_add(rows.stride.wrapping_mul(row as isize)) as usize, row * width + columns.inside.start)
     });
-    let in_pieces = !needs_drop::<T>();
     match columns.stride {
         _ if len == 0 => {}
         0 if in_pieces && len <= SLACK => {
@@ -87,6 +90,12 @@ fn gather_rows<T: Clone + Default>(source: &[T], offset: isize, rows: &Axis, col
                 }
             }
         }
+    }
+    if repeats {
+        let (pattern, rest) = out[rows.inside.start * width..].split_at_mut(SLACK * width);
+        let copies =
+            rest.as_chunks_mut::<SLACK>().0.iter_mut().take(((rows.inside.len() - SLACK) * width).div_ceil(SLACK));
+        copies.zip(pattern.as_chunks().0.iter().cycle()).for_each(|(copy, piece)| copy.clone_from(piece));
     }
     // The border comes last, because pieces may have run over it.
     if columns.has_border() {

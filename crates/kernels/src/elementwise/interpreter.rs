@@ -5,8 +5,8 @@ use rten_simd::ops::{BitOps, FloatOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 
 use super::function::{BinaryFn, Comparison, Function, UnaryFn};
-use crate::math::{self, VectorLoop};
-use crate::simd::{self, Span};
+use crate::math::{self, Activation, VectorLoop};
+use crate::simd::{self, Lanes, Span};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Instruction {
@@ -87,145 +87,152 @@ impl SimdOp for Execute<'_> {
 
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) {
-        let span = Span::new(isa, self.len);
+        use {BinaryFn as B, Comparison as C, UnaryFn as U};
+        let (ops, span) = (isa.f32(), Span::new(isa, self.len));
+        let (yes, no) = (ops.one(), ops.zero());
         for instruction in self.instructions {
-            let result = self.slots[instruction.result].start.cast_mut();
-            let pass = Pass { isa, span, slots: self.slots, instruction, result };
+            let pass = Pass { slots: self.slots, instruction, len: self.len };
+            // A short function is inlined here. A long one gets a function of its own, which compiles far sooner.
+            macro_rules! short {
+                (|$($x:ident),+| $result:expr) => {
+                    span.for_each(pass.body(isa, #[inline(always)] |[$($x),+]| $result))
+                };
+            }
+            macro_rules! long {
+                ($function:ident($($x:ident),+)) => {{
+                    struct Long<'a>(Pass<'a>);
+                    impl SimdOp for Long<'_> {
+                        type Output = ();
+
+                        #[inline(always)]
+                        fn eval<I: Isa>(self, isa: I) {
+                            let body = self.0.body(isa, #[inline(always)] |[$($x),+]| math::$function(isa, $($x),+));
+                            Span::new(isa, self.0.len).for_each_compactly(body);
+                        }
+                    }
+                    out_of_line(Long(pass))
+                }};
+            }
             match instruction.function {
-                Function::Copy => pass.run(|x| x),
-                Function::Unary(function) => unary(pass, function),
-                Function::Binary(function) => binary(pass, function),
-                Function::Compare(comparison) => compare(pass, comparison),
-                Function::Select => pass.map(
-                    #[inline(always)]
-                    |[condition, x, y]| isa.f32().select(y, x, isa.f32().eq(condition, isa.f32().zero())),
-                ),
+                Function::Copy => short!(|x| x),
+                Function::Select => short!(|condition, x, y| ops.select(y, x, ops.eq(condition, no))),
+                Function::Unary(function) => match function {
+                    U::Activation(Activation::Relu) => short!(|x| math::at_least(isa, x, ops.zero())),
+                    U::Activation(activation) => out_of_line(Activate(pass, activation)),
+                    U::Neg => short!(|x| ops.neg(x)),
+                    U::Abs => short!(|x| ops.abs(x)),
+                    U::Sign => short!(|x| ops.select(math::copysign(isa, yes, x), ops.abs(x), ops.gt(ops.abs(x), no))),
+                    U::Square => short!(|x| ops.mul(x, x)),
+                    U::Sqrt => short!(|x| math::sqrt(isa, x)),
+                    U::Rsqrt => short!(|x| ops.reciprocal(math::sqrt(isa, x))),
+                    U::Reciprocal => short!(|x| ops.reciprocal(x)),
+                    U::Floor => short!(|x| simd::each_lane(isa, [x], |[x]| x.floor())),
+                    U::Ceil => short!(|x| simd::each_lane(isa, [x], |[x]| x.ceil())),
+                    U::Round => short!(|x| ops.round_ties_even(x)),
+                    U::Exp => long!(exp(x)),
+                    U::Expm1 => long!(expm1(x)),
+                    U::Log => long!(log(x)),
+                    U::Log1p => long!(log1p(x)),
+                    U::Sin => long!(sin(x)),
+                    U::Cos => long!(cos(x)),
+                    U::Tan => long!(tan(x)),
+                    U::Asin => long!(asin(x)),
+                    U::Acos => long!(acos(x)),
+                    U::Atan => long!(atan(x)),
+                    U::Sinh => long!(sinh(x)),
+                    U::Cosh => long!(cosh(x)),
+                    U::Asinh => long!(asinh(x)),
+                    U::Acosh => long!(acosh(x)),
+                    U::Atanh => long!(atanh(x)),
+                    U::Erf => long!(erf(x)),
+                    U::Erfc => long!(erfc(x)),
+                },
+                Function::Binary(function) => match function {
+                    B::Add => short!(|x, y| ops.add(x, y)),
+                    B::Sub => short!(|x, y| ops.sub(x, y)),
+                    B::Mul => short!(|x, y| ops.mul(x, y)),
+                    B::Div => short!(|x, y| ops.div(x, y)),
+                    B::DivNoNan => short!(|x, y| ops.select(no, ops.div(x, y), ops.eq(y, no))),
+                    B::MulNoNan => short!(|x, y| ops.select(no, ops.mul(x, y), ops.eq(y, no))),
+                    B::FloorDiv => short!(|x, y| simd::each_lane(isa, [ops.div(x, y)], |[ratio]| ratio.floor())),
+                    B::TruncateDiv => short!(|x, y| simd::each_lane(isa, [ops.div(x, y)], |[ratio]| ratio.trunc())),
+                    B::Maximum => short!(|x, y| math::maximum(isa, x, y)),
+                    B::Minimum => short!(|x, y| math::minimum(isa, x, y)),
+                    B::SquaredDifference => short!(|x, y| ops.mul(ops.sub(x, y), ops.sub(x, y))),
+                    B::FloorMod => long!(floor_mod(x, y)),
+                    B::TruncateMod => long!(truncate_mod(x, y)),
+                    B::Pow => long!(pow(x, y)),
+                    B::Atan2 => long!(atan2(y, x)),
+                },
+                Function::Compare(comparison) => match comparison {
+                    C::Equal => short!(|x, y| ops.select(yes, no, ops.eq(x, y))),
+                    C::NotEqual => short!(|x, y| ops.select(no, yes, ops.eq(x, y))),
+                    C::Less => short!(|x, y| ops.select(yes, no, ops.lt(x, y))),
+                    C::LessEqual => short!(|x, y| ops.select(yes, no, ops.le(x, y))),
+                    C::Greater => short!(|x, y| ops.select(yes, no, ops.gt(x, y))),
+                    C::GreaterEqual => short!(|x, y| ops.select(yes, no, ops.ge(x, y))),
+                },
             }
         }
     }
 }
 
-/// One instruction's loop, but for its function.
-struct Pass<'a, I: Isa> {
-    isa: I,
-    span: Span<I>,
-    slots: &'a [Slot],
-    instruction: &'a Instruction,
-    result: *mut f32,
+#[inline(never)]
+fn out_of_line(op: impl SimdOp<Output = ()>) {
+    simd::dispatch(op);
 }
 
-impl<I: Isa> Pass<'_, I> {
+/// One instruction of an [`Execute`].
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    slots: &'a [Slot],
+    instruction: &'a Instruction,
+    len: usize,
+}
+
+impl Pass<'_> {
+    /// The body of a loop over a span of `len`.
     #[inline(always)]
-    fn map<const N: usize>(self, function: impl Fn([I::F32; N]) -> I::F32) {
-        let arguments: [Slot; N] = std::array::from_fn(|index| self.slots[self.instruction.arguments[index]]);
-        self.span.for_each(
-            #[inline(always)]
-            |lanes| {
-                let mut vectors = [self.isa.f32().zero(); N];
-                for (vector, slot) in vectors.iter_mut().zip(arguments) {
-                    // SAFETY: the lanes are within a run of the span's length, or within a splat.
-                    *vector = unsafe { lanes.read(slot.at(lanes.index)) };
-                }
-                // SAFETY: the result's slot is a writable run of the span's length.
-                unsafe { lanes.write(function(vectors), self.result.add(lanes.index)) };
-            },
-        );
+    fn body<I: Isa, const N: usize>(self, isa: I, function: impl Fn([I::F32; N]) -> I::F32) -> impl Fn(Lanes<I>) {
+        let result = self.slots[self.instruction.result];
+        let mut arguments = [result; N];
+        for (argument, &slot) in arguments.iter_mut().zip(&self.instruction.arguments) {
+            *argument = self.slots[slot];
+        }
+        #[inline(always)]
+        move |lanes| {
+            let mut vectors = [isa.f32().zero(); N];
+            for index in 0..N {
+                // SAFETY: the lanes are within a run of `len` floats, or within a splat.
+                vectors[index] = unsafe { lanes.read(arguments[index].at(lanes.index)) };
+            }
+            // SAFETY: the result's slot is a writable run of `len` floats.
+            unsafe { lanes.write(function(vectors), result.start.cast_mut().add(lanes.index)) };
+        }
     }
 }
 
-impl<I: Isa> VectorLoop<I> for Pass<'_, I> {
+struct Activate<'a>(Pass<'a>, Activation);
+
+impl SimdOp for Activate<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        self.1.specialize(isa, (isa, self.0));
+    }
+}
+
+impl<I: Isa> VectorLoop<I> for (I, Pass<'_>) {
     type Output = ();
 
     #[inline(always)]
     fn run(self, function: impl Fn(I::F32) -> I::F32) {
-        self.map(
+        let (isa, pass) = self;
+        Span::new(isa, pass.len).for_each_compactly(pass.body(
+            isa,
             #[inline(always)]
             |[x]| function(x),
-        );
+        ));
     }
-}
-
-/// Expands to a `match` with one loop in each arm.
-macro_rules! loops {
-    ($pass:ident, $arguments:pat, $function:ident { $($case:pat => $result:expr,)* } $(else { $($other:tt)* })?) => {
-        match $function {
-            $($case => $pass.map(#[inline(always)] |$arguments| $result),)*
-            $($($other)*)?
-        }
-    };
-}
-
-#[inline(always)]
-fn unary<I: Isa>(pass: Pass<I>, function: UnaryFn) {
-    use UnaryFn::*;
-    let (isa, ops) = (pass.isa, pass.isa.f32());
-    loops!(pass, [x], function {
-        Neg => ops.neg(x),
-        Abs => ops.abs(x),
-        Sign => ops.select(math::copysign(isa, ops.one(), x), ops.abs(x), ops.gt(ops.abs(x), ops.zero())),
-        Square => ops.mul(x, x),
-        Sqrt => math::sqrt(isa, x),
-        Rsqrt => ops.reciprocal(math::sqrt(isa, x)),
-        Reciprocal => ops.reciprocal(x),
-        Exp => math::exp(isa, x),
-        Expm1 => math::expm1(isa, x),
-        Log => math::log(isa, x),
-        Log1p => math::log1p(isa, x),
-        Sin => math::sin(isa, x),
-        Cos => math::cos(isa, x),
-        Tan => math::tan(isa, x),
-        Asin => math::asin(isa, x),
-        Acos => math::acos(isa, x),
-        Atan => math::atan(isa, x),
-        Sinh => math::sinh(isa, x),
-        Cosh => math::cosh(isa, x),
-        Asinh => math::asinh(isa, x),
-        Acosh => math::acosh(isa, x),
-        Atanh => math::atanh(isa, x),
-        Erf => math::erf(isa, x),
-        Erfc => math::erfc(isa, x),
-        Floor => simd::each_lane(isa, [x], |[x]| x.floor()),
-        Ceil => simd::each_lane(isa, [x], |[x]| x.ceil()),
-        Round => ops.round_ties_even(x),
-    } else {
-        Activation(activation) => activation.specialize(isa, pass),
-    });
-}
-
-#[inline(always)]
-fn binary<I: Isa>(pass: Pass<I>, function: BinaryFn) {
-    use BinaryFn::*;
-    let (isa, ops) = (pass.isa, pass.isa.f32());
-    loops!(pass, [x, y], function {
-        Add => ops.add(x, y),
-        Sub => ops.sub(x, y),
-        Mul => ops.mul(x, y),
-        Div => ops.div(x, y),
-        DivNoNan => ops.select(ops.zero(), ops.div(x, y), ops.eq(y, ops.zero())),
-        MulNoNan => ops.select(ops.zero(), ops.mul(x, y), ops.eq(y, ops.zero())),
-        FloorDiv => simd::each_lane(isa, [ops.div(x, y)], |[quotient]| quotient.floor()),
-        TruncateDiv => simd::each_lane(isa, [ops.div(x, y)], |[quotient]| quotient.trunc()),
-        FloorMod => math::floor_mod(isa, x, y),
-        TruncateMod => math::truncate_mod(isa, x, y),
-        Pow => math::pow(isa, x, y),
-        Maximum => math::maximum(isa, x, y),
-        Minimum => math::minimum(isa, x, y),
-        SquaredDifference => ops.mul(ops.sub(x, y), ops.sub(x, y)),
-        Atan2 => math::atan2(isa, x, y),
-    });
-}
-
-#[inline(always)]
-fn compare<I: Isa>(pass: Pass<I>, comparison: Comparison) {
-    use Comparison::*;
-    let ops = pass.isa.f32();
-    let (yes, no) = (ops.one(), ops.zero());
-    loops!(pass, [x, y], comparison {
-        Equal => ops.select(yes, no, ops.eq(x, y)),
-        NotEqual => ops.select(no, yes, ops.eq(x, y)),
-        Less => ops.select(yes, no, ops.lt(x, y)),
-        LessEqual => ops.select(yes, no, ops.le(x, y)),
-        Greater => ops.select(yes, no, ops.gt(x, y)),
-        GreaterEqual => ops.select(yes, no, ops.ge(x, y)),
-    });
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::ops::{BitOps, FloatOps, NumOps};
 use rten_simd::{Isa, Simd, SimdOp};
 
 use super::Fold;
@@ -53,22 +53,11 @@ pub(crate) trait Operation {
 
     fn vectors<I: Isa>(isa: I, x: I::F32, y: I::F32) -> I::F32;
 
+    fn across_lanes<I: Isa>(isa: I, x: I::F32) -> f32;
+
     #[inline(always)]
     fn four<I: Isa>(isa: I, [a, b, c, d]: [I::F32; 4]) -> I::F32 {
         Self::vectors(isa, Self::vectors(isa, a, b), Self::vectors(isa, c, d))
-    }
-
-    #[inline(always)]
-    fn across_lanes<I: Isa>(isa: I, x: I::F32) -> f32 {
-        let mut lanes = x.to_array();
-        let mut half = isa.f32().len() / 2;
-        while half > 0 {
-            for lane in 0..half {
-                lanes[lane] = Self::scalars(lanes[lane], lanes[lane + half]);
-            }
-            half /= 2;
-        }
-        lanes[0]
     }
 
     /// Folds the vectors that `term` gives over a span. `term` must be `#[inline(always)]`.
@@ -83,8 +72,8 @@ pub(crate) trait Operation {
     }
 }
 
-macro_rules! operations {
-    ($($name:ident: $identity:expr, |$isa:ident, $x:ident, $y:ident| $scalars:expr, $vectors:expr, { $($more:item)? })*) => {$(
+macro_rules! operation {
+    ($name:ident, $identity:expr, |$isa:ident, $x:ident, $y:ident| { $scalars:expr; $vectors:expr; $across:expr }) => {
         pub(crate) struct $name;
 
         impl Operation for $name {
@@ -100,21 +89,55 @@ macro_rules! operations {
                 $vectors
             }
 
-            $($more)?
+            #[inline(always)]
+            fn across_lanes<I: Isa>($isa: I, $x: I::F32) -> f32 {
+                $across
+            }
         }
-    )*};
+    };
 }
 
-operations! {
-    Sum: 0.0, |isa, x, y| x + y, isa.f32().add(x, y), {
-        #[inline(always)]
-        fn across_lanes<I: Isa>(isa: I, x: I::F32) -> f32 {
-            isa.f32().sum(x)
-        }
+operation!(Sum, 0.0, |isa, x, y| {
+    x + y;
+    isa.f32().add(x, y);
+    isa.f32().sum(x)
+});
+operation!(Product, 1.0, |isa, x, y| {
+    x * y;
+    isa.f32().mul(x, y);
+    (0..isa.f32().len()).map(|lane| x.to_array()[lane]).product()
+});
+operation!(Max, f32::NEG_INFINITY, |isa, x, y| {
+    if (x < y) | y.is_nan() {
+        y
+    } else {
+        x
+    };
+    math::maximum(isa, x, y);
+    largest_lane(isa, x)
+});
+operation!(Min, f32::INFINITY, |isa, x, y| {
+    if (x > y) | y.is_nan() {
+        y
+    } else {
+        x
+    };
+    math::minimum(isa, x, y);
+    -largest_lane(isa, isa.f32().neg(x))
+});
+
+/// The compiler vectorizes a maximum of integers but not of floats, so this compares their bits.
+#[inline(always)]
+fn largest_lane<I: Isa>(isa: I, x: I::F32) -> f32 {
+    // Its own inverse. It makes integers order as floats do, with a positive NaN above all.
+    let order = |bits: i32| bits ^ (bits >> 31 & i32::MAX);
+    let ops = isa.f32();
+    let lanes = ops.select(x, ops.abs(x), ops.eq(x, x)).reinterpret_cast::<I::I32>().to_array();
+    let mut largest = i32::MIN;
+    for &bits in lanes.as_ref() {
+        largest = largest.max(order(bits));
     }
-    Product: 1.0, |isa, x, y| x * y, isa.f32().mul(x, y), {}
-    Max: f32::NEG_INFINITY, |isa, x, y| if (x < y) | y.is_nan() { y } else { x }, math::maximum(isa, x, y), {}
-    Min: f32::INFINITY, |isa, x, y| if (x > y) | y.is_nan() { y } else { x }, math::minimum(isa, x, y), {}
+    f32::from_bits(order(largest) as u32)
 }
 
 struct Rows<'a, Op> {
