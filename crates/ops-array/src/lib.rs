@@ -23,6 +23,7 @@ pub mod shape;
 pub mod slice;
 pub mod split;
 pub mod strided;
+mod top_k;
 pub mod transpose;
 pub mod window;
 
@@ -55,5 +56,6 @@ pub static FAMILIES: &[&[OpType]] = &[
     shape::OPS,
     slice::OPS,
     split::OPS,
+    top_k::OPS,
     transpose::OPS,
 ];

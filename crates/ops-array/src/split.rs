@@ -108,17 +108,20 @@ impl Op for Split {
         let value = &inputs[self.value_input()];
         let axis = resolve_axis(axis, value.rank())?;
         let lengths = Dim::concrete(&self.lengths(value.shape()[axis].into(), sizes)?)?;
-        let (whole, mut shape) = (Layout::of(&around(value.shape(), axis)), Shape::from_slice(value.shape()));
+        let (sizes, mut shape) = (around(value.shape(), axis), Shape::from_slice(value.shape()));
         let keeps_axis = !matches!(self, Self::Unpack { .. });
         if !keeps_axis {
             shape.remove(axis);
         }
         let (mut outputs, mut begin) = (Outputs::with_capacity(lengths.len()), 0);
-        for len in lengths {
+        for &len in &lengths {
             if keeps_axis {
                 shape[axis] = len;
             }
-            outputs.push(read(value, &whole.narrowed(1, begin, len), &shape, host.pool())?);
+            outputs.push(match sizes {
+                [1, _, inner] => value.view(begin * inner, &shape)?,
+                _ => read(value, &Layout::of(&sizes).narrowed(1, begin, len), &shape, host.pool())?,
+            });
             begin += len;
         }
         Ok(outputs)

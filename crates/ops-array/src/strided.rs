@@ -32,8 +32,12 @@ pub(crate) fn fill_part(target: &mut Tensor, to: &Layout, value: Option<&Tensor>
 /// A new tensor whose elements are all `value`, or else zero or empty.
 pub(crate) fn filled(dtype: DType, shape: &[usize], value: Option<&Tensor>, pool: Pool) -> Result<Tensor> {
     let mut output = Tensor::allocate(dtype, shape)?;
-    let everywhere = Layout::of(&[output.len()]);
-    fill_part(&mut output, &everywhere, value, pool)?;
+    match (value, output.len()) {
+        (Some(value), ..=256) => {
+            for_cell!(dtype, C => output.cells_mut::<C>()?.fill(value.cells::<C>()?[0].to_owned()))
+        }
+        (_, len) => fill_part(&mut output, &Layout::of(&[len]), value, pool)?,
+    }
     Ok(output)
 }
 
