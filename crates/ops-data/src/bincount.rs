@@ -1,5 +1,7 @@
 //! Counting values into bins, and finding the bins that values fall in.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tenrill_graph::prelude::*;
@@ -23,7 +25,31 @@ macro_rules! bincount {
     };
 }
 
+macro_rules! sparse_count {
+    ($name:literal, $inputs:literal, $rows:expr) => {
+        op!(
+            $name,
+            concat!(
+                "(",
+                $inputs,
+                ", weights: output_type) -> (output_indices: int64, output_values: output_type, \
+                 output_dense_shape: int64) where T: {indices}; minlength: int >= -1 = -1; maxlength: int >= -1 = -1; \
+                 binary_output: bool; output_type: {indices, float32, float64}"
+            ),
+            |node| SparseCount {
+                rows: $rows,
+                binary: node.get("binary_output")?,
+                min_size: node.get("minlength")?,
+                max_size: node.get("maxlength")?
+            }
+        )
+    };
+}
+
 pub const OPS: &[OpType] = &[
+    sparse_count!("DenseCountSparseOutput", "values: T", Rows::Dense),
+    sparse_count!("SparseCountSparseOutput", "indices: int64, values: T, dense_shape: int64", Rows::Sparse),
+    sparse_count!("RaggedCountSparseOutput", "splits: int64, values: T", Rows::Ragged),
     op!("Bincount", "(arr: int32, size: int32, weights: T) -> (bins: T) where T: {indices, float32, float64}", |_| {
         Bincount { rows: Rows::One, binary: false }
     }),
@@ -60,7 +86,7 @@ impl Rows {
             Self::One => None,
             Self::Dense => (inputs[0].rank()? == 2).then(|| inputs[0].dim(0)),
             Self::Sparse => (inputs[2].dim(0).size()? != 1).then(|| size_fact(inputs[2])),
-            Self::Ragged => Some(inputs[0].dim(0) - Dim::ONE).map(|rows| rows.size().map_or(Dim::UNKNOWN, Dim::from)),
+            Self::Ragged => Some(Splits::rows_fact(inputs[0])),
         })
     }
 
@@ -93,11 +119,23 @@ impl Rows {
 }
 
 impl Batch<'_> {
+    fn checked_values(&self) -> Result<Cow<'_, [i64]>> {
+        let values = widened(self.values)?;
+        match values.iter().position(|&value| value < 0) {
+            Some(at) => bail!("value {at} is {}, which is negative", values[at]),
+            None => Ok(values),
+        }
+    }
+
     fn check_weights(&self, weights: &Tensor) -> Result<()> {
         let (values, given) = (self.values.shape(), weights.shape());
         ensure!(weights.is_empty() || given == values, "values of shape {values:?} have weights of shape {given:?}");
         Ok(())
     }
+}
+
+fn tally<T: Number<Wide = T>>(bin: T, weight: Option<&T>, binary: bool) -> T {
+    if binary { T::ONE } else { T::add(bin, weight.copied().unwrap_or(T::ONE)) }
 }
 
 struct Bincount {
@@ -107,13 +145,12 @@ struct Bincount {
 
 impl Bincount {
     fn count<T: Number<Wide = T>>(&self, batch: &Batch, size: usize, weights: &[T], bins: &mut [T]) -> Result<()> {
-        let values = widened(batch.values)?;
+        let values = batch.checked_values()?;
         for (row, run) in &batch.runs {
             let bins = &mut bins[row * size..][..size];
             for (at, &value) in run.clone().zip(&values[run.clone()]) {
-                ensure!(value >= 0, "value {at} is {value}, which is negative");
                 if let Some(bin) = bins.get_mut(value as usize) {
-                    *bin = if self.binary { T::ONE } else { T::add(*bin, weights.get(at).copied().unwrap_or(T::ONE)) };
+                    *bin = tally(*bin, weights.get(at), self.binary);
                 }
             }
         }
@@ -137,6 +174,44 @@ impl Op for Bincount {
             self.count::<T>(&batch, size, weights.values()?, bins.values_mut()?)
         })?;
         Ok(outputs![bins])
+    }
+}
+
+/// Counts into a sparse tensor. A negative size means no limit.
+struct SparseCount {
+    rows: Rows,
+    binary: bool,
+    min_size: i64,
+    max_size: i64,
+}
+
+impl SparseCount {
+    fn count<T: Number<Wide = T>>(&self, batch: &Batch, weights: &[T]) -> Result<Outputs> {
+        let (values, mut bins, mut size) = (batch.checked_values()?, BTreeMap::new(), self.min_size.max(0));
+        for (row, run) in &batch.runs {
+            for at in run.clone().filter(|&at| self.max_size < 0 || values[at] < self.max_size) {
+                let bin = bins.entry([*row as i64, values[at]]).or_insert(T::ZERO);
+                *bin = tally(*bin, weights.get(at), self.binary);
+                size = size.max(values[at].saturating_add(1));
+            }
+        }
+        let size = if self.max_size < 0 { size } else { self.max_size };
+        let shape: Integers = batch.rows.map(|rows| rows as i64).into_iter().chain([size]).collect();
+        let indices: Vec<i64> = bins.keys().flat_map(|index| &index[2 - shape.len()..]).copied().collect();
+        let indices = Tensor::new(&[bins.len(), shape.len()], &indices)?;
+        Ok(outputs![indices, Tensor::vector(&bins.into_values().collect::<Vec<_>>())?, Tensor::vector(&shape)?])
+    }
+}
+
+impl Op for SparseCount {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::of_rank(2), Fact::of_rank(1), Fact::of_rank(1)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let (batch, weights) = (self.rows.batch(inputs)?, &inputs[inputs.len() - 1]);
+        batch.check_weights(weights)?;
+        for_dtype!(weights.dtype(), T in [f32, i32, i64, f64] => self.count::<T>(&batch, weights.values()?))
     }
 }
 

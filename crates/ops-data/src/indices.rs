@@ -89,6 +89,27 @@ impl<'a> Splits<'a> {
         }
     }
 
+    /// From the sorted row of each value.
+    pub fn of_row_ids(tensor: &Tensor, rows: usize) -> Result<Self> {
+        dims_of::<1>("row ids", tensor)?;
+        let ids = widened(tensor)?;
+        let used = count_sorted(&ids)?;
+        ensure!(used <= rows, "row id {} is not below {rows}", used - 1);
+        let mut splits = filled(rows + 1, 0)?;
+        ids.iter().enumerate().for_each(|(at, &row)| splits[row as usize + 1] = at as i64 + 1);
+        (0..rows).for_each(|row| splits[row + 1] = splits[row + 1].max(splits[row]));
+        Ok(Self(splits.into()))
+    }
+
+    /// What is known of the number of rows that a tensor of splits describes.
+    pub fn rows_fact(splits: &Fact) -> Dim {
+        (splits.dim(0) - Dim::ONE).size().map_or(Dim::UNKNOWN, Dim::from)
+    }
+
+    pub fn widest(&self) -> usize {
+        self.iter().map(|row| row.len()).max().unwrap_or(0)
+    }
+
     pub fn rows(&self) -> usize {
         self.0.len() - 1
     }
@@ -133,4 +154,30 @@ pub fn splits_tensor(dtype: DType, lengths: impl Iterator<Item = usize>) -> Resu
     });
     let splits: Integers = [0].into_iter().chain(ends).collect();
     Tensor::from_integers(dtype, &[splits.len()], &splits)
+}
+
+/// Where the element at `offset` in a broadcast tensor comes from.
+pub fn source_offset(source: &[usize], broadcast: &[usize], mut offset: usize) -> usize {
+    let (mut result, mut stride) = (0, 1);
+    for (&own, &size) in source.iter().rev().zip(broadcast.iter().rev()) {
+        (result, stride, offset) = (result + offset % size % own * stride, stride * own, offset / size);
+    }
+    result
+}
+
+pub fn check_rows(rows: &[i64], count: usize) -> Result<()> {
+    match rows.iter().position(|&row| row as u64 >= count as u64) {
+        Some(at) => bail!("index {at} is {}, which is not in [0, {count})", rows[at]),
+        None => Ok(()),
+    }
+}
+
+/// Checks that segment ids are sorted and not negative, and gives the number of segments up to the last.
+pub fn count_sorted(segments: &[i64]) -> Result<usize> {
+    if let Some(pair) = segments.windows(2).find(|pair| pair[0] > pair[1]) {
+        bail!("segment ids must be sorted, but {} comes before {}", pair[0], pair[1]);
+    }
+    let (Some(&first), Some(&last)) = (segments.first(), segments.last()) else { return Ok(0) };
+    ensure!(first >= 0, "segment id {first} is negative");
+    Ok(last as usize + 1)
 }

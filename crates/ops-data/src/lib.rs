@@ -4,6 +4,7 @@
 mod bincount;
 mod example;
 mod indices;
+mod ragged;
 pub mod segment;
 pub mod sparse;
 pub mod strings;
@@ -14,12 +15,18 @@ use tenrill_graph::OpType;
 pub static FAMILIES: &[&[OpType]] = &[
     bincount::OPS,
     example::OPS,
+    ragged::OPS,
+    ragged::to_dense::OPS,
     segment::OPS,
     sparse::OPS,
+    sparse::cross::OPS,
+    strings::edit::OPS,
     strings::format::OPS,
     strings::hash::OPS,
     strings::join::OPS,
+    strings::number::OPS,
     strings::regex::OPS,
     strings::split::OPS,
+    strings::unicode::OPS,
     unique::OPS,
 ];

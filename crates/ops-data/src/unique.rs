@@ -6,7 +6,7 @@ use num_traits::AsPrimitive;
 use rustc_hash::FxHashMap;
 use tenrill_graph::prelude::*;
 
-use crate::indices::{take_rows, vector_fact};
+use crate::indices::{dims_of, take_rows, vector_fact};
 
 pub const OPS: &[OpType] = &[
     op!("Unique", "(x: T) -> (y: T, idx: out_idx) where T: type; out_idx: {indices} = int32", |node| {
@@ -138,7 +138,7 @@ impl Op for Unique {
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
         let axis = match inputs.iter().nth(1) {
-            Some(axis) => crate::indices::dims_of::<1>("axis", axis).and_then(|_| axis.integers())?,
+            Some(axis) => dims_of::<1>("axis", axis).and_then(|_| axis.integers())?,
             None => Integers::new(),
         };
         let (groups, distinct) = Self::slices(&inputs[0], Self::axis(Dim::slice(inputs[0].shape()), &axis)?)?;

@@ -9,7 +9,7 @@ use column::{Column, Form, Tensors};
 use rustc_hash::FxHashMap;
 use tenrill_graph::prelude::*;
 
-use crate::indices::{sparse_matrix_facts, vector_fact};
+use crate::indices::{filled, sparse_matrix_facts, vector_fact};
 use crate::strings::quoted;
 
 pub const OPS: &[OpType] = &[
@@ -90,7 +90,7 @@ impl ParseExample {
     /// The `Feature` message of each column of each record.
     fn locate<'a>(&self, records: &'a [ByteString], keys: &Keys, pool: Pool) -> Result<Vec<&'a [u8]>> {
         let width = self.columns.len().max(1);
-        let mut features = crate::indices::filled(element_count(&[records.len(), width])?, &[][..])?;
+        let mut features = filled(element_count(&[records.len(), width])?, &[][..])?;
         let (per_task, malformed) = (records.len().div_ceil(pool.threads() * 2), OnceLock::new());
         pool.chunks(&mut features, per_task * width, |task, rows| {
             for (record, row) in (task * per_task..).zip(rows.chunks_exact_mut(width)) {

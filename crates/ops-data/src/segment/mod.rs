@@ -7,7 +7,7 @@ use bags::Bags;
 use number::Number;
 use tenrill_graph::prelude::*;
 
-use crate::indices::{dims_of, filled, size_fact, size_of_scalar, widened};
+use crate::indices::{check_rows, count_sorted, dims_of, filled, size_fact, size_of_scalar, widened};
 
 macro_rules! sorted {
     ($name:literal, $reduction:ident, $types:literal) => {
@@ -194,23 +194,6 @@ impl Assignment<'_> {
             Bags { table, width, rows, splits, reduction }.reduce(output, width);
         });
         Ok(())
-    }
-}
-
-/// Checks that segment ids are sorted and not negative, and gives the number of segments up to the last.
-fn count_sorted(segments: &[i64]) -> Result<usize> {
-    if let Some(pair) = segments.windows(2).find(|pair| pair[0] > pair[1]) {
-        bail!("segment ids must be sorted, but {} comes before {}", pair[0], pair[1]);
-    }
-    let (Some(&first), Some(&last)) = (segments.first(), segments.last()) else { return Ok(0) };
-    ensure!(first >= 0, "segment id {first} is negative");
-    Ok(last as usize + 1)
-}
-
-fn check_rows(rows: &[i64], count: usize) -> Result<()> {
-    match rows.iter().position(|&row| row as u64 >= count as u64) {
-        Some(at) => bail!("index {at} is {}, which is not in [0, {count})", rows[at]),
-        None => Ok(()),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Ops on sparse tensors, each given as its indices, values and dense shape.
 
+pub(crate) mod cross;
+
 use tenrill_graph::prelude::*;
 
 use crate::indices::{dims_of, filled, size_fact, take_rows, vector_fact, widened};

@@ -1,12 +1,15 @@
 //! Ops on strings, which are any bytes unless an op says otherwise.
 
+pub(crate) mod edit;
 pub(crate) mod farm;
 pub(crate) mod format;
 pub mod hash;
 pub(crate) mod join;
+pub(crate) mod number;
 mod re2;
 pub(crate) mod regex;
 pub(crate) mod split;
+pub(crate) mod unicode;
 
 use tenrill_graph::prelude::*;
 

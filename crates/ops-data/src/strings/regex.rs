@@ -4,6 +4,7 @@ use regex::bytes::Regex;
 use regex_syntax::hir::{Class, HirKind};
 use tenrill_graph::prelude::*;
 
+use super::edit::continues_character;
 use super::{map_strings, quoted, re2, scalar_string};
 
 pub const OPS: &[OpType] = &[
@@ -127,7 +128,7 @@ impl Replacer {
             }
             Self::Rewrite { regex, rewrite, limit } => {
                 let needs_groups = rewrite.iter().any(|piece| matches!(piece, Piece::Group(1..)));
-                let splits_character = |at: usize| text.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
+                let splits_character = |at: usize| text.get(at).is_some_and(|&byte| continues_character(byte));
                 let matches =
                     regex.find_iter(text).filter(|found| !(found.is_empty() && splits_character(found.end())));
                 let (mut result, mut copied) = (ByteString::with_capacity(text.len()), 0);
