@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenrill_kernels::Pool;
+use tenrill_proto::NameAttrList;
 use tenrill_storage::FileSystem;
 use tenrill_tensor::{Result, Tensor, error};
 
@@ -83,6 +84,11 @@ pub trait Host {
     /// The files that this run may touch.
     fn files(&self) -> Result<&dyn FileSystem> {
         Err(error!(FailedPrecondition, "files can be used only in a session"))
+    }
+
+    /// Runs a function that could not be inlined.
+    fn call(&self, function: &NameAttrList, _arguments: &[Tensor]) -> Result<Outputs> {
+        Err(error!(FailedPrecondition, "function {} can be called only in a session", function.name))
     }
 }
 

@@ -140,7 +140,7 @@ impl Op for Squeeze {
 }
 
 /// How [`StaticReshape`] finds one size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SizeRule {
     Fixed(usize),
     OfAxis(usize),
@@ -149,7 +149,7 @@ pub enum SizeRule {
 }
 
 /// A reshape that needs no shape tensor. The compiler turns every op that only reshapes into one where it can.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct StaticReshape(pub Vec<SizeRule>);
 
 impl StaticReshape {

@@ -1,12 +1,24 @@
 //! Control flow, variables, collections, tables, random streams and checkpoints.
 #![forbid(unsafe_code)]
 
+pub mod assert;
 pub mod collection;
+pub mod control;
 mod files;
 pub mod random;
 mod table;
+pub mod variable;
+pub mod variable_ops;
 
 use tenrill_graph::OpType;
 
-pub static FAMILIES: &[&[OpType]] =
-    &[collection::array::OPS, collection::list::OPS, files::OPS, random::OPS, table::OPS];
+pub static FAMILIES: &[&[OpType]] = &[
+    assert::OPS,
+    control::OPS,
+    variable_ops::OPS,
+    collection::array::OPS,
+    collection::list::OPS,
+    files::OPS,
+    random::OPS,
+    table::OPS,
+];

@@ -1,0 +1,59 @@
+//! Makes constants of the variables that a program only reads.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tenrill_ops::state::variable::{Snapshot, Variable};
+use tenrill_ops::state::variable_ops::ReadVariable;
+use tenrill_tensor::{DType, Object, Result, Tensor};
+
+use crate::import::ops::RecursiveCall;
+use crate::program::{Program, Value};
+
+/// Returns each frozen variable with its value.
+pub fn freeze_variables(program: &mut Program) -> Result<Vec<(Tensor, Snapshot)>> {
+    let nodes = program.descendants(Program::ROOT);
+    // A handle that is fed, or a function that is not inlined, could write to any variable.
+    if program.parameters.iter().any(|&parameter| program.dtype(parameter) == DType::Resource)
+        || nodes.iter().any(|&id| program.op::<RecursiveCall>(id).is_some())
+    {
+        return Ok(Vec::new());
+    }
+    let mut constants: FxHashMap<*const Variable, Option<Value>> = FxHashMap::default();
+    for &id in nodes.iter().filter(|&&id| program.op::<ReadVariable>(id).is_none()) {
+        let used = program.inputs(id).iter().flat_map(|&input| variables(program, input));
+        constants.extend(used.map(|variable| (Arc::as_ptr(&variable), None)));
+    }
+
+    let mut frozen = Vec::new();
+    for id in nodes {
+        let Some(read) = program.op::<ReadVariable>(id).cloned() else { continue };
+        let mut inputs = program.node(id).inputs.clone();
+        let Some(variable) = variables(program, inputs[0]).next() else { continue };
+        let address = Arc::as_ptr(&variable);
+        if let Entry::Vacant(entry) = constants.entry(address) {
+            let state = variable.freeze()?;
+            entry.insert(state.as_ref().map(|(value, _)| program.add_constant(value.clone())));
+            frozen.extend(state);
+        }
+        let Some(constant) =
+            constants[&address].filter(|&constant| read.dtype.is_none_or(|dtype| dtype == program.dtype(constant)))
+        else {
+            continue;
+        };
+        inputs[0] = constant;
+        match read.then {
+            Some(op) => program.set_op(id, program.node(id).op_name, op, &inputs),
+            None => program.replace_node(id, &[constant]),
+        }
+    }
+    Ok(frozen)
+}
+
+/// The variables in a constant tensor of handles.
+fn variables(program: &Program, value: Value) -> impl Iterator<Item = Arc<Variable>> {
+    let handles = program.constant(value).filter(|tensor| tensor.dtype() == DType::Resource);
+    let objects = handles.and_then(|tensor| tensor.cells::<Object>().ok()).unwrap_or_default();
+    objects.iter().filter_map(|object| object.clone()?.downcast().ok())
+}

@@ -1,0 +1,48 @@
+//! The passes, in their order.
+
+mod freeze;
+mod hoist;
+mod infer;
+mod prepare;
+mod prune;
+mod simplify;
+
+use tenrill_graph::Fact;
+use tenrill_kernels::Pool;
+use tenrill_ops::state::variable::Snapshot;
+use tenrill_tensor::Result;
+
+use self::simplify::simplify;
+use crate::program::Program;
+
+type Pass = fn(&mut Program) -> Result<()>;
+
+/// The rewrites between freezing variables and packing weights.
+const REWRITES: &[Pass] = &[
+    simplify,
+    // Canonical forms, which later patterns look for.
+    hoist::hoist_invariants,
+    simplify,
+    // Fusions: the large patterns first, then epilogues, then what is left of elementwise math.
+];
+
+/// Rewrites a program for any sizes of its parameters. It is valid while the returned snapshots are current.
+pub fn optimize(program: &mut Program, pool: Pool) -> Result<Vec<Snapshot>> {
+    simplify(program)?;
+    let frozen = freeze::freeze_variables(program)?;
+    REWRITES.iter().try_for_each(|pass| pass(program))?;
+    let snapshots = frozen.iter().map(|(_, snapshot)| snapshot.clone()).collect();
+    prepare::prepare_kernels(program, frozen, pool)?;
+    Ok(snapshots)
+}
+
+/// Specializes an optimized program to the shapes of its parameters. No arithmetic changes, so no result does.
+pub fn bind<'a>(program: &Program, shapes: impl Iterator<Item = &'a [usize]>, pool: Pool) -> Result<Program> {
+    let mut bound = program.clone();
+    for (&parameter, shape) in program.parameters.iter().zip(shapes) {
+        bound.learn(parameter, Fact::new(shape));
+    }
+    simplify(&mut bound)?;
+    prepare::prepare_kernels(&mut bound, Vec::new(), pool)?;
+    Ok(bound)
+}

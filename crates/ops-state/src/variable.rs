@@ -1,0 +1,133 @@
+//! The value behind a resource or reference variable.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use tenrill_graph::prelude::*;
+
+/// A variable that changed under this many compilations is no longer compiled in as a constant.
+const MAX_THAWS: u32 = 2;
+
+pub struct Variable {
+    name: String,
+    declared_shape: PartialShape,
+    /// Counts writes. It changes only while `state` is locked.
+    version: AtomicU64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    value: Value,
+    is_frozen: bool,
+    thaws: u32,
+}
+
+#[derive(Default)]
+enum Value {
+    #[default]
+    Unset,
+    Plain(Tensor),
+    Packed(Packing),
+}
+
+struct Packing {
+    dtype: DType,
+    shape: Shape,
+    layout: String,
+    weights: Arc<dyn Packed>,
+}
+
+impl Value {
+    fn to_tensor(&self) -> Result<Option<Tensor>> {
+        match self {
+            Self::Unset => Ok(None),
+            Self::Plain(tensor) => Ok(Some(tensor.clone())),
+            Self::Packed(packing) => {
+                let mut tensor = Tensor::allocate(packing.dtype, &packing.shape)?;
+                packing.weights.unpack(&mut tensor)?;
+                Ok(Some(tensor))
+            }
+        }
+    }
+}
+
+impl Variable {
+    pub fn new(name: &str, declared_shape: PartialShape) -> Self {
+        Self { name: name.into(), declared_shape, version: AtomicU64::new(0), state: Mutex::default() }
+    }
+
+    pub fn declared_shape(&self) -> &PartialShape {
+        &self.declared_shape
+    }
+
+    pub fn is_initialized(&self) -> bool {
+        !matches!(self.state.lock().value, Value::Unset)
+    }
+
+    pub fn read(&self, dtype: Option<DType>) -> Result<Tensor> {
+        let value = self.state.lock().value.to_tensor()?;
+        self.expect(value.as_ref(), dtype).cloned()
+    }
+
+    /// The value, if it is set and has the dtype that is asked for.
+    pub fn expect<'a>(&self, value: Option<&'a Tensor>, dtype: Option<DType>) -> Result<&'a Tensor> {
+        let value = value.ok_or_else(|| error!(FailedPrecondition, "variable {} is not initialized", self.name))?;
+        let dtype = dtype.unwrap_or(value.dtype());
+        ensure!(value.dtype() == dtype, "variable {} is {}, not {dtype}", self.name, value.dtype());
+        Ok(value)
+    }
+
+    /// Changes the value atomically. Tensors that were read before keep theirs.
+    pub fn update<R>(&self, change: impl FnOnce(&mut Option<Tensor>) -> Result<R>) -> Result<R> {
+        let state = &mut *self.state.lock();
+        let mut value = state.value.to_tensor()?;
+        // Dropping the stored reference lets `change` write in place.
+        state.value = Value::Unset;
+        let result = change(&mut value);
+        state.value = value.map_or(Value::Unset, Value::Plain);
+        state.thaws += u32::from(std::mem::take(&mut state.is_frozen));
+        self.version.fetch_add(1, Ordering::Release);
+        result
+    }
+
+    /// The value, for use as a constant while the snapshot is current. `None` if it is unset or keeps changing.
+    pub fn freeze(self: Arc<Self>) -> Result<Option<(Tensor, Snapshot)>> {
+        let mut state = self.state.lock();
+        if state.thaws >= MAX_THAWS {
+            return Ok(None);
+        }
+        let (value, version) = (state.value.to_tensor()?, self.version.load(Ordering::Relaxed));
+        state.is_frozen = value.is_some();
+        drop(state);
+        Ok(value.map(|value| (value, Snapshot { variable: self, version })))
+    }
+}
+
+/// A variable at one version.
+#[derive(Clone)]
+pub struct Snapshot {
+    variable: Arc<Variable>,
+    version: u64,
+}
+
+impl Snapshot {
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        self.variable.version.load(Ordering::Acquire) == self.version
+    }
+
+    /// The packed form of this value. The first one made becomes the variable's only copy.
+    pub fn share(&self, layout: &str, pack: &dyn Fn() -> Result<Arc<dyn Packed>>) -> Result<Arc<dyn Packed>> {
+        let mut state = self.variable.state.lock();
+        match &state.value {
+            Value::Packed(packing) if self.is_current() && packing.layout == layout => Ok(packing.weights.clone()),
+            Value::Plain(tensor) if self.is_current() => {
+                let (dtype, shape, weights) = (tensor.dtype(), tensor.shape().into(), pack()?);
+                state.value = Value::Packed(Packing { dtype, shape, layout: layout.into(), weights: weights.clone() });
+                Ok(weights)
+            }
+            _ => pack(),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Ops on variables. A reference variable is passed as a handle too, so both kinds share them.
+
+use tenrill_graph::prelude::*;
+use tenrill_ops_array::gather::{Gather, gather};
+use tenrill_ops_array::shape::Measure;
+use tenrill_ops_math::{BinaryFn, binary};
+
+use crate::variable::Variable;
+
+/// The `shared_name` that asks for a new variable each time.
+const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
+const REFERENCE: &str = "() -> (ref: ref dtype) where shape: shape; dtype: type; container: string = ''; \
+                         shared_name: string = ''; stateful";
+const READ: &str = "(resource: resource) -> (value: dtype) where dtype: type; stateful";
+const UPDATE: &str = "(resource: resource, value: dtype) -> () where dtype: type; stateful";
+const UPDATE_REFERENCE: &str = "(ref: ref T, value: T) -> (output_ref: ref T) where \
+                                T: {floats, integers, complex, quantized}; use_locking: bool = false";
+
+pub const OPS: &[OpType] = &[
+    op!("Variable", REFERENCE, |node| Handle::new(node)?),
+    op!("VariableV2", REFERENCE, |node| Handle::new(node)?),
+    op!(
+        "VarHandleOp",
+        "() -> (resource: resource) where container: string = ''; shared_name: string = ''; debug_name: string = ''; \
+         dtype: type; shape: shape; allowed_devices: list(string) = []; stateful",
+        |node| Handle::new(node)?
+    ),
+    op!("ReadVariableOp", READ, |node| ReadVariable::new(node.get("dtype")?)),
+    op!(
+        "ResourceGather",
+        "(resource: resource, indices: Tindices) -> (output: dtype) where batch_dims: int = 0; \
+         validate_indices: bool = true; dtype: type; Tindices: {indices}; stateful",
+        |node| {
+            let then: Arc<dyn Op> = match node.get("batch_dims")? {
+                0 => Arc::new(Gather { batch_dims: 0 }),
+                batch_dims => Arc::new(GatherPerBatch(batch_dims)),
+            };
+            ReadVariable { dtype: Some(node.get("dtype")?), then: Some(then) }
+        }
+    ),
+    op!(
+        "VariableShape",
+        "(input: resource) -> (output: out_type) where out_type: {indices} = int32; stateful",
+        |node| { ReadVariable { dtype: None, then: Some(Arc::new(Measure::Shape(node.get("out_type")?))) } }
+    ),
+    op!("VarIsInitializedOp", "(resource: resource) -> (is_initialized: bool) where stateful", |_| IsInitialized),
+    op!(
+        "IsVariableInitialized",
+        "(ref: ref dtype) -> (is_initialized: bool) where dtype: type; allows_uninitialized_input",
+        |_| IsInitialized
+    ),
+    op!(
+        "AssignVariableOp",
+        "(resource: resource, value: dtype) -> () where dtype: type; validate_shape: bool = false; stateful",
+        |node| Write { change: Change::Set { keeps_shape: node.get("validate_shape")? }, is_ref: false }
+    ),
+    op!(
+        "Assign",
+        "(ref: ref T, value: T) -> (output_ref: ref T) where T: type; validate_shape: bool = true; \
+         use_locking: bool = true; allows_uninitialized_input",
+        |node| Write { change: Change::Set { keeps_shape: node.get("validate_shape")? }, is_ref: true }
+    ),
+    op!("AssignAddVariableOp", UPDATE, |_| Write { change: Change::Combine(BinaryFn::Add), is_ref: false }),
+    op!("AssignSubVariableOp", UPDATE, |_| Write { change: Change::Combine(BinaryFn::Sub), is_ref: false }),
+    op!("AssignAdd", UPDATE_REFERENCE, |_| Write { change: Change::Combine(BinaryFn::Add), is_ref: true }),
+    op!("AssignSub", UPDATE_REFERENCE, |_| Write { change: Change::Combine(BinaryFn::Sub), is_ref: true }),
+    op!("DestroyResourceOp", "(resource: resource) -> () where ignore_lookup_error: bool = true; stateful", |node| {
+        Write { change: Change::Unset { must_exist: !node.get::<bool>("ignore_lookup_error")? }, is_ref: false }
+    }),
+    // Reads here never copy, so there is nothing to turn off.
+    op!("DisableCopyOnRead", "(resource: resource) -> () where stateful", |_| tenrill_ops_array::identity::Identity),
+];
+
+struct Handle {
+    /// `None` makes a new variable on each run.
+    handle: Option<Tensor>,
+    fact: Fact,
+    declared: PartialShape,
+}
+
+impl Handle {
+    fn new(node: &Setup) -> Result<Self> {
+        let declared: PartialShape = node.get("shape")?;
+        let is_ref = node.signature.output_arg[0].is_ref;
+        // The first version of the op wrote an unknown shape as a scalar's.
+        let is_vague = node.signature.name == "Variable" && declared.dims().is_some_and(<[Dim]>::is_empty);
+        let declared = if is_vague { PartialShape::UNKNOWN } else { declared };
+        let is_named = node.get::<&str>("shared_name")? != ANONYMOUS;
+        let variable = is_named.then(|| node.shared(|name| Ok(Variable::new(name, declared.clone())))).transpose()?;
+        let fact = if is_ref { Fact::new(declared.clone()) } else { Fact::holding(declared.clone()) };
+        Ok(Self { handle: variable.map(|variable| Tensor::from_object(DType::Resource, variable)), fact, declared })
+    }
+}
+
+impl Op for Handle {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        // A new variable has no value to check the declared shape against.
+        Ok(facts![if self.handle.is_some() { self.fact.clone() } else { Fact::scalar() }])
+    }
+
+    fn run(&self, _: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let anonymous = || Tensor::from_object(DType::Resource, Arc::new(Variable::new("", self.declared.clone())));
+        Ok(outputs![self.handle.clone().unwrap_or_else(anonymous)])
+    }
+
+    fn effect(&self) -> Effect {
+        if self.handle.is_some() { Effect::None } else { Effect::Reads }
+    }
+}
+
+/// Reads a variable, and may then apply an op to it and the other inputs.
+#[derive(Clone)]
+pub struct ReadVariable {
+    /// `None` accepts any.
+    pub dtype: Option<DType>,
+    pub then: Option<Arc<dyn Op>>,
+}
+
+impl ReadVariable {
+    pub fn new(dtype: DType) -> Self {
+        Self { dtype: Some(dtype), then: None }
+    }
+}
+
+impl Op for ReadVariable {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        let value = Fact::new(inputs[0].held());
+        match &self.then {
+            Some(op) => op.infer(&[&[&value], &inputs[1..]].concat()),
+            None => Ok(facts![value]),
+        }
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let value = inputs[0].object::<Variable>()?.read(self.dtype)?;
+        match &self.then {
+            Some(op) => op.evaluate([value].into_iter().chain(inputs.iter().skip(1).cloned()), host),
+            None => Ok(outputs![value]),
+        }
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+}
+
+/// A gather along the first axis after this many batch axes.
+struct GatherPerBatch(i64);
+
+impl Op for GatherPerBatch {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Gather { batch_dims: self.0 }.infer(&[inputs[0], inputs[1], &Fact::of_constant(Tensor::scalar(self.0))])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        ensure!(self.0 >= 0, "batch_dims is {}, but must not be negative", self.0);
+        Ok(outputs![gather(&inputs[0], &inputs[1], self.0, self.0, host.pool())?])
+    }
+}
+
+struct IsInitialized;
+
+impl Op for IsInitialized {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::scalar()])
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        Ok(outputs![Tensor::scalar(Bool::from(inputs[0].object().is_ok_and(Variable::is_initialized)))])
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+}
+
+struct Write {
+    change: Change,
+    is_ref: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Set { keeps_shape: bool },
+    Combine(BinaryFn),
+    Unset { must_exist: bool },
+}
+
+impl Write {
+    fn apply(&self, variable: &Variable, stored: &mut Option<Tensor>, value: Option<Tensor>, pool: Pool) -> Result<()> {
+        match (self.change, value) {
+            (Change::Set { keeps_shape }, Some(value)) => {
+                let shape = match stored {
+                    Some(_) => variable.expect(stored.as_ref(), Some(value.dtype()))?.shape().into(),
+                    None if self.is_ref => {
+                        variable.declared_shape().concrete().map_or(PartialShape::UNKNOWN, |shape| shape[..].into())
+                    }
+                    None => PartialShape::UNKNOWN,
+                };
+                ensure!(
+                    !keeps_shape || shape.admits(value.shape()),
+                    "cannot assign {:?} to a variable of shape {shape:?}",
+                    value.shape()
+                );
+                // The value may be a feed, whose memory its owner can change after the run.
+                *stored = Some(value.into_exclusive()?);
+            }
+            (Change::Combine(function), Some(value)) => {
+                let current = variable.expect(stored.as_ref(), Some(value.dtype()))?;
+                ensure!(
+                    current.shape() == value.shape(),
+                    "cannot update a variable of shape {:?} by {:?}",
+                    current.shape(),
+                    value.shape()
+                );
+                // The stored tensor stays, so that a failure loses nothing; the result can reuse the operand's buffer.
+                *stored = Some(binary(function, current.clone(), value, pool)?);
+            }
+            (change, _) => {
+                let must_exist = matches!(change, Change::Unset { must_exist: true });
+                ensure!(stored.take().is_some() || !must_exist, NotFound, "the variable does not exist");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Op for Write {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(if self.is_ref { facts![inputs[1].like()] } else { facts![] })
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let value = (inputs.len() > 1).then(|| inputs.take(1));
+        let variable: &Variable = inputs[0].object()?;
+        variable.update(|stored| self.apply(variable, stored, value, host.pool()))?;
+        Ok(if self.is_ref { outputs![inputs.take(0)] } else { outputs![] })
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+}

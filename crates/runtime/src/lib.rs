@@ -1,0 +1,11 @@
+//! Sessions, and the executor that runs their plans.
+#![forbid(unsafe_code)]
+
+mod cache;
+mod executor;
+mod options;
+mod session;
+
+pub use executor::StepRecord;
+pub use options::SessionOptions;
+pub use session::{Request, Session, SharedGraph};
