@@ -1,0 +1,133 @@
+//! `TF_Session`.
+
+use std::ffi::c_int;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use smallvec::SmallVec;
+use tenrill_graph::Outputs;
+use tenrill_proto::{RunMetadata, RunOptions};
+use tenrill_runtime::Request;
+use tenrill_tensor::{Result, bail};
+
+use crate::boundary::{array, fill, guard, required};
+use crate::buffer::Buffer;
+use crate::device_list::{Device, DeviceList};
+use crate::graph::Graph;
+use crate::operation::{Operation, Port};
+use crate::session_options::SessionOptions;
+use crate::status::Status;
+use crate::step_stats::step_stats;
+use crate::tensor::Tensor;
+
+pub struct Session {
+    inner: tenrill_runtime::Session,
+    graph: Arc<Graph>,
+    device: Device,
+}
+
+impl Session {
+    /// The rare run that has options or asks for metadata.
+    fn run_with(&self, request: Request, options: Option<&Buffer>, metadata: Option<&mut Buffer>) -> Result<Outputs> {
+        let options: RunOptions = options.map(Buffer::decode).transpose()?.unwrap_or_default();
+        metadata.as_deref().map(Buffer::ensure_empty).transpose()?;
+        let timeout = (options.timeout_in_ms > 0).then(|| Duration::from_millis(options.timeout_in_ms as u64));
+        let mut steps = (options.trace_level > 0 && metadata.is_some()).then(Vec::new);
+        let began = SystemTime::now();
+        let outputs = self.inner.run(Request { timeout, trace: steps.as_mut(), ..request })?;
+        if let Some(metadata) = metadata {
+            metadata.store(&RunMetadata {
+                step_stats: steps.map(|steps| step_stats(began, steps)),
+                ..Default::default()
+            })?;
+        }
+        Ok(outputs)
+    }
+}
+
+/// Like collecting into a `Result`, which costs a short run more.
+#[inline]
+fn convert<T, U>(items: &[T], results: &mut SmallVec<[U; 8]>, convert: impl Fn(&T) -> Result<U>) -> Result<()> {
+    for item in items {
+        results.push(convert(item)?);
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TF_NewSession(
+    graph: Option<NonNull<Graph>>,
+    options: Option<&SessionOptions>,
+    status: Option<&mut Status>,
+) -> Option<Box<Session>> {
+    guard(status, || {
+        let (graph, options) = (Graph::retain(graph)?, options.unwrap_or(&SessionOptions::default()).resolve()?);
+        let inner = tenrill_runtime::Session::new(graph.shared.clone(), &options);
+        Ok(Box::new(Session { inner, graph, device: Device::cpu() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TF_SessionRun(
+    session: Option<&Session>,
+    options: Option<&Buffer>,
+    feed_ports: *const Port,
+    feed_tensors: *const Option<&Tensor>,
+    feed_count: c_int,
+    fetch_ports: *const Port,
+    results: *mut Option<Box<Tensor>>,
+    fetch_count: c_int,
+    target_operations: *const Option<&Operation>,
+    target_count: c_int,
+    metadata: Option<&mut Buffer>,
+    status: Option<&mut Status>,
+) {
+    guard(status, || {
+        // SAFETY: the caller's array.
+        unsafe { fill(results, fetch_count, std::iter::repeat_with(|| None)) }?;
+        let session = required(session)?;
+        let (graph, (mut feeds, mut values, mut fetches, mut targets)) = (&*session.graph, Default::default());
+        // SAFETY: the caller's arrays.
+        unsafe {
+            convert(array(feed_ports, feed_count)?, &mut feeds, |port| port.output_of(graph))?;
+            convert(array(feed_tensors, feed_count)?, &mut values, |&tensor| required(tensor)?.to_value())?;
+            convert(array(fetch_ports, fetch_count)?, &mut fetches, |port| port.output_of(graph))?;
+            convert(array(target_operations, target_count)?, &mut targets, |&target| Operation::id_in(target, graph))?;
+        }
+        if let Some(name) = graph.repeated_name.get() {
+            bail!("the graph has two nodes named {name}: import with a prefix of its own, or uniquify the names");
+        }
+
+        let request =
+            Request { feeds: &feeds, values: &values, fetches: &fetches, targets: &targets, ..Default::default() };
+        let outputs = match (options, metadata) {
+            (None, None) => session.inner.run(request)?,
+            (options, metadata) => session.run_with(request, options, metadata)?,
+        };
+        let mut tensors = SmallVec::<[_; 8]>::new();
+        for output in outputs {
+            tensors.push(Some(Tensor::new(output)?));
+        }
+        // SAFETY: the caller's array.
+        unsafe { fill(results, fetch_count, tensors) }
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TF_SessionListDevices(session: Option<&Session>, status: Option<&mut Status>) -> Option<Box<DeviceList>> {
+    guard(status, || Ok(Box::new(DeviceList(vec![required(session)?.device]))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TF_CloseSession(session: Option<&Session>, status: Option<&mut Status>) {
+    guard(status, || required(session).map(|session| session.inner.close()));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn TF_DeleteSession(session: Option<Box<Session>>, status: Option<&mut Status>) {
+    guard(status, || {
+        drop(session);
+        Ok(())
+    });
+}
