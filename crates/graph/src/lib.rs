@@ -11,6 +11,7 @@ mod import;
 mod inputs;
 mod op;
 mod packing;
+mod reach;
 mod registry;
 mod resources;
 mod shapes;

@@ -4,7 +4,7 @@
 //! sub-messages, such as the functions of a library, stay encoded until someone decodes them.
 #![forbid(unsafe_code)]
 
-mod function;
+mod peek;
 mod tensor;
 mod text;
 mod generated {
@@ -12,8 +12,8 @@ mod generated {
 }
 
 pub use bytes::Bytes;
-pub use function::function_name;
 pub use generated::*;
+pub use peek::{function_name, meta_graph_tags};
 pub use prost::Message;
 pub use tensor::{REFERENCE_DTYPE_OFFSET, dtype};
 pub use text::{decode, from_binary, from_text};

@@ -4,6 +4,7 @@
 mod cache;
 mod executor;
 mod options;
+pub mod saved_model;
 mod session;
 
 pub use executor::StepRecord;

@@ -11,7 +11,7 @@ use tenrill_graph::{Graph, Host, NodeId, Output, Outputs, Resources};
 use tenrill_kernels::Pool;
 use tenrill_proto::NameAttrList;
 use tenrill_storage::{Confined, FileSystem, Local};
-use tenrill_tensor::{DType, Result, Tensor, ensure, release_cached_memory};
+use tenrill_tensor::{Code, DType, Error, Result, Tensor, ensure, error, release_cached_memory};
 
 use crate::cache::Plans;
 use crate::executor::{Limits, execute};
@@ -32,6 +32,8 @@ pub struct Session {
     pub(crate) resources: Resources,
     timeout: Option<Duration>,
     confinement: Option<Confined>,
+    /// What the loader knows about why a run may find a variable unset.
+    pub(crate) precondition_advice: Option<String>,
     is_closed: AtomicBool,
     plans: RwLock<Vec<Arc<Plans>>>,
     functions: Mutex<Vec<FunctionPlan>>,
@@ -51,6 +53,8 @@ pub struct Request<'a> {
     pub fetches: &'a [Output],
     pub targets: &'a [NodeId],
     pub timeout: Option<Duration>,
+    /// Whether the values came from outside the program. Then the paths in them grant a confined graph nothing.
+    pub is_untrusted: bool,
     /// Receives a record of each step.
     pub trace: Option<&'a mut Vec<StepRecord>>,
 }
@@ -64,6 +68,7 @@ impl Session {
             resources: Resources::default(),
             timeout: options.timeout,
             confinement: None,
+            precondition_advice: None,
             is_closed: AtomicBool::new(false),
             plans: RwLock::default(),
             functions: Mutex::default(),
@@ -86,8 +91,16 @@ impl Session {
         limits.check()?;
         let _running = self.pool.enter();
         let plan = self.plans_for(&request)?.plan(self, request.values)?;
-        let run = Run { session: self, feeds: request.values, limits, files: OnceCell::new(), depth: 0 };
-        execute(&plan, request.values, &run, limits, request.trace)
+        let feeds = if request.is_untrusted { &[] } else { request.values };
+        let run = Run { session: self, feeds, limits, files: OnceCell::new(), depth: 0 };
+        execute(&plan, request.values, &run, limits, request.trace).map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        match &self.precondition_advice {
+            Some(advice) if error.code() == Code::FailedPrecondition => error!(FailedPrecondition, "{error}. {advice}"),
+            _ => error,
+        }
     }
 
     /// Cancels the runs in progress, and refuses later ones.
