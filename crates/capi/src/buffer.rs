@@ -29,7 +29,7 @@ unsafe extern "C" fn free(data: *mut c_void, _: usize) {
 }
 
 impl Buffer {
-    fn copy_of(bytes: &[u8]) -> Result<Self> {
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
         let data = malloc(bytes.len())?;
         // SAFETY: the new memory has room for the bytes.
         unsafe { data.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };

@@ -1,6 +1,8 @@
 //! `TF_Session`.
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,10 +10,10 @@ use std::time::{Duration, SystemTime};
 use smallvec::SmallVec;
 use tenrill_graph::Outputs;
 use tenrill_proto::{RunMetadata, RunOptions};
-use tenrill_runtime::Request;
+use tenrill_runtime::{Request, saved_model};
 use tenrill_tensor::{Result, bail};
 
-use crate::boundary::{array, fill, guard, required};
+use crate::boundary::{Text, array, fill, guard, required};
 use crate::buffer::Buffer;
 use crate::device_list::{Device, DeviceList};
 use crate::graph::Graph;
@@ -30,12 +32,11 @@ pub struct Session {
 impl Session {
     /// The rare run that has options or asks for metadata.
     fn run_with(&self, request: Request, options: Option<&Buffer>, metadata: Option<&mut Buffer>) -> Result<Outputs> {
-        let options: RunOptions = options.map(Buffer::decode).transpose()?.unwrap_or_default();
+        let options = read_run_options(options)?;
         metadata.as_deref().map(Buffer::ensure_empty).transpose()?;
-        let timeout = (options.timeout_in_ms > 0).then(|| Duration::from_millis(options.timeout_in_ms as u64));
         let mut steps = (options.trace_level > 0 && metadata.is_some()).then(Vec::new);
         let began = SystemTime::now();
-        let outputs = self.inner.run(Request { timeout, trace: steps.as_mut(), ..request })?;
+        let outputs = self.inner.run(Request { timeout: timeout(&options), trace: steps.as_mut(), ..request })?;
         if let Some(metadata) = metadata {
             metadata.store(&RunMetadata {
                 step_stats: steps.map(|steps| step_stats(began, steps)),
@@ -44,6 +45,14 @@ impl Session {
         }
         Ok(outputs)
     }
+}
+
+fn read_run_options(buffer: Option<&Buffer>) -> Result<RunOptions> {
+    buffer.map_or_else(|| Ok(RunOptions::default()), Buffer::decode)
+}
+
+fn timeout(options: &RunOptions) -> Option<Duration> {
+    (options.timeout_in_ms > 0).then(|| Duration::from_millis(options.timeout_in_ms as u64))
 }
 
 /// Like collecting into a `Result`, which costs a short run more.
@@ -64,6 +73,33 @@ extern "C" fn TF_NewSession(
     guard(status, || {
         let (graph, options) = (Graph::retain(graph)?, options.unwrap_or(&SessionOptions::default()).resolve()?);
         let inner = tenrill_runtime::Session::new(graph.shared.clone(), &options);
+        Ok(Box::new(Session { inner, graph, device: Device::cpu() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn TF_LoadSessionFromSavedModel(
+    options: Option<&SessionOptions>,
+    run_options: Option<&Buffer>,
+    folder: Text,
+    tags: *const Text,
+    tag_count: c_int,
+    graph: Option<NonNull<Graph>>,
+    meta_graph: Option<&mut Buffer>,
+    status: Option<&mut Status>,
+) -> Option<Box<Session>> {
+    guard(status, || {
+        let (graph, options) = (Graph::retain(graph)?, options.unwrap_or(&SessionOptions::default()).resolve()?);
+        let timeout = timeout(&read_run_options(run_options)?);
+        meta_graph.as_deref().map(Buffer::ensure_empty).transpose()?;
+        // SAFETY: the caller's array.
+        let tags: Vec<_> = unsafe { array(tags, tag_count) }?.iter().map(Text::get).collect();
+        let tags: Vec<_> = tags.iter().map(AsRef::as_ref).collect();
+        let folder = Path::new(OsStr::from_bytes(folder.bytes()));
+        let (inner, encoded) = saved_model::load(folder, &tags, graph.shared.clone(), &options, timeout)?;
+        if let Some(meta_graph) = meta_graph {
+            *meta_graph = Buffer::copy_of(&encoded)?;
+        }
         Ok(Box::new(Session { inner, graph, device: Device::cpu() }))
     })
 }
