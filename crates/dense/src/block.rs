@@ -9,6 +9,7 @@ use tenrill_kernels::{scratch, simd};
 use crate::epilogue::Target;
 use crate::matrix::Matrix;
 use crate::pack::{Layout, Panels, Weights, dots_pay, pack_panel};
+use crate::paired;
 use crate::split::blocks;
 use crate::tile::{Dots, Rows, Strip, WIDE_VECTORS, WideRow, panel_vectors};
 use crate::vector::{MAX_LANES, Unit};
@@ -31,6 +32,20 @@ const PREFETCH_FROM: usize = 8 << 10;
 pub(crate) unsafe fn multiply(rows: Rows, weights: &Weights, mut range: Range<usize>, target: &Target) {
     let panels = Panels::new(weights.cols);
     let unit = panels.unit;
+    if let (Some(pairing), Layout::Panels(data)) = (weights.pairing, weights.layout) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if paired::multiply(rows, data, pairing, panels, range.clone(), target) {
+                return;
+            }
+            // Only the rows that cannot be paired go without.
+            if rows.count > 1 {
+                let single = |row| Rows { table: rows.table.add(row), count: 1, ..rows };
+                return (0..rows.count)
+                    .for_each(|row| multiply(single(row), weights, range.clone(), &target.at(row, 0)));
+            }
+        }
+    }
     if let (1, 1, Layout::Panels(data)) = (rows.count, rows.segments, weights.layout) {
         let (count, cols) = (WIDE_VECTORS / panel_vectors(unit.has_32_registers), WIDE_VECTORS * unit.lanes());
         while range.len() >= count

@@ -15,6 +15,7 @@ mod generic;
 mod matmul;
 mod matrix;
 mod pack;
+mod paired;
 mod split;
 mod tile;
 mod vector;

@@ -9,6 +9,7 @@ use tenrill_kernels::Pool;
 
 use crate::buffer::{Buffer, OutOfMemory};
 use crate::matrix::Matrix;
+use crate::paired::{Pairing, may_pair};
 use crate::tile::panel_vectors;
 use crate::vector::Unit;
 
@@ -51,6 +52,7 @@ pub struct Weights<'a> {
     pub(crate) rows: usize,
     pub(crate) cols: usize,
     pub(crate) layout: Layout<'a>,
+    pub(crate) pairing: Option<Pairing<'a>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +65,7 @@ pub(crate) enum Layout<'a> {
 impl<'a> From<Matrix<'a>> for Weights<'a> {
     #[inline]
     fn from(matrix: Matrix<'a>) -> Self {
-        Self { rows: matrix.rows, cols: matrix.cols, layout: Layout::Strided(matrix) }
+        Self { rows: matrix.rows, cols: matrix.cols, layout: Layout::Strided(matrix), pairing: None }
     }
 }
 
@@ -77,12 +79,12 @@ impl<'a> From<&'a PackedMatrix> for Weights<'a> {
 impl<'a> Weights<'a> {
     /// How many floats `pack_into` needs for a matrix of this size.
     pub fn packed_len(rows: usize, cols: usize) -> usize {
-        Format::new(rows, cols, rows).len()
+        Format::unpaired(rows, cols, rows).len()
     }
 
     /// Packs a matrix that serves a few products into scratch memory, which is best aligned to 64 bytes.
     pub fn pack_into(scratch: &'a mut [f32], matrix: Matrix) -> Self {
-        let format = Format::new(matrix.rows, matrix.cols, matrix.rows);
+        let format = Format::unpaired(matrix.rows, matrix.cols, matrix.rows);
         let scratch = &mut scratch[..format.len()];
         format.pack(Pool::SERIAL, matrix, scratch);
         format.view(scratch)
@@ -124,12 +126,19 @@ pub(crate) struct Format {
     rows: usize,
     cols: usize,
     transposed: bool,
+    /// The floats after the panels that describe their [`Pairing`].
+    pairing_len: usize,
 }
 
 impl Format {
     /// The best format for left rows that are contiguous in runs of `depth`.
     pub fn new(rows: usize, cols: usize, depth: usize) -> Self {
-        Self { rows, cols, transposed: dots_pay(Unit::get(), rows, cols, depth) }
+        let pairing_len = if may_pair(rows, cols) { Pairing::len(Panels::new(cols)) } else { 0 };
+        Self { pairing_len, ..Self::unpaired(rows, cols, depth) }
+    }
+
+    fn unpaired(rows: usize, cols: usize, depth: usize) -> Self {
+        Self { rows, cols, transposed: dots_pay(Unit::get(), rows, cols, depth), pairing_len: 0 }
     }
 
     /// Floats in the packed form: whole vectors, so that several can follow one another.
@@ -138,15 +147,15 @@ impl Format {
         if self.transposed {
             unit.padded(self.rows * self.cols)
         } else {
-            self.rows.saturating_mul(unit.padded(self.cols))
+            self.rows.saturating_mul(unit.padded(self.cols)).saturating_add(self.pairing_len)
         }
     }
 
     #[inline]
     pub fn view(self, data: &[f32]) -> Weights<'_> {
-        let data = &data[..self.len()];
+        let (data, pairing) = data[..self.len()].split_at(self.len() - self.pairing_len);
         let layout = if self.transposed { Layout::Columns(data) } else { Layout::Panels(data) };
-        Weights { rows: self.rows, cols: self.cols, layout }
+        Weights { rows: self.rows, cols: self.cols, layout, pairing: Pairing::of(pairing) }
     }
 
     pub fn pack(self, pool: Pool, matrix: Matrix, out: &mut [f32]) {
@@ -162,7 +171,8 @@ impl Format {
         const FLOATS_PER_TASK: usize = 1 << 16;
         let panels = Panels::new(self.cols);
         let tasks = (out.len() / FLOATS_PER_TASK).clamp(1, pool.threads().min(panels.count()));
-        let out = crate::Shared(out.as_mut_ptr());
+        let (out, pairing) = out.split_at_mut(self.len() - self.pairing_len);
+        let (out, kept) = (crate::Shared(out.as_mut_ptr()), crate::Shared(pairing.as_mut_ptr()));
         pool.run(tasks, &|task| {
             let band = if matrix.col_stride == 1 { BAND } else { self.rows };
             for first in (0..self.rows).step_by(band) {
@@ -175,7 +185,21 @@ impl Format {
                     pack_panel(matrix.block(rows.clone(), columns), part, width);
                 }
             }
+            for panel in crate::split::share(panels.count(), tasks, task).filter(|_| self.pairing_len > 0) {
+                let columns = panels.columns(panel);
+                let width = panels.unit.padded(columns.len());
+                // SAFETY: only this task has the panel, and its columns of each half of what pairing keeps.
+                unsafe {
+                    let [corrections, energies] =
+                        [0, self.pairing_len / 2].map(|at| kept.slice(at + columns.start, width));
+                    let panel = out.slice(columns.start * self.rows, self.rows * width);
+                    Pairing::measure(panel, columns.len(), corrections, energies);
+                }
+            }
         });
+        if self.pairing_len > 0 {
+            Pairing::summarize(pairing, self.cols);
+        }
     }
 
     /// Writes the matrix in row-major order, with `stride` floats from row to row.

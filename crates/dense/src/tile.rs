@@ -30,7 +30,7 @@ impl Rows {
     }
 
     #[inline(always)]
-    unsafe fn starts<const N: usize>(&self, segment: usize, row: usize) -> [*const f32; N] {
+    pub unsafe fn starts<const N: usize>(&self, segment: usize, row: usize) -> [*const f32; N] {
         // SAFETY: the caller asks for rows and a segment that exist.
         unsafe { self.table.add(segment * self.table_stride + row).cast::<[*const f32; N]>().read() }
     }

@@ -3,6 +3,7 @@
 mod bottleneck;
 mod conv;
 mod matmul;
+mod paired;
 mod support;
 
 use std::process::Command;
