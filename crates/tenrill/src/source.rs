@@ -1,0 +1,99 @@
+//! Telling what kind of model a path holds, and reading it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tenrill_graph::Graph;
+use tenrill_proto::{Bytes, GraphDef, MetaGraphDef, decode, meta_graph_tags};
+use tenrill_runtime::SharedGraph;
+use tenrill_runtime::saved_model::{BINARY_FILE, MetaGraph, SavedModel, TEXT_FILE, Weights};
+use tenrill_storage::{FileSystem, Kind, Local, path_bytes, path_from_bytes};
+use tenrill_tensor::{Result, ResultExt, bail, ensure, error};
+
+const DEFAULT_TAGS: &[&str] = &["serve"];
+const META_GRAPH_SUFFIXES: [&str; 2] = [".meta", ".meta.pbtxt"];
+
+pub(crate) struct Source {
+    /// The folder that the model may read.
+    pub folder: PathBuf,
+    path: PathBuf,
+    contents: Contents,
+}
+
+enum Contents {
+    SavedModel(SavedModel),
+    GraphFile(Bytes),
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        let kind = Local.kind(path)?.ok_or_else(|| error!(NotFound, "{} does not exist", path.display()))?;
+        let folder = if kind == Kind::Folder { path } else { path.parent().unwrap_or(path) };
+        let contents = match kind == Kind::Folder || path.ends_with(BINARY_FILE) || path.ends_with(TEXT_FILE) {
+            true => Contents::SavedModel(SavedModel::read(folder)?),
+            false => Contents::GraphFile(Local.read(path)?),
+        };
+        Ok(Self { folder: folder.into(), path: path.into(), contents })
+    }
+
+    /// Without tags, the only meta graph, or else the one for serving.
+    pub fn import(&self, tags: Option<&[String]>) -> Result<MetaGraph> {
+        match (&self.contents, tags) {
+            (Contents::SavedModel(model), None) if model.meta_graphs.len() == 1 => {
+                model.import(&model.meta_graphs[0], new_graph())
+            }
+            (Contents::SavedModel(model), None) => model.import(model.find(DEFAULT_TAGS)?, new_graph()),
+            (Contents::SavedModel(model), Some(tags)) => {
+                model.import(model.find(&tags.iter().map(String::as_str).collect::<Vec<_>>())?, new_graph())
+            }
+            (Contents::GraphFile(_), Some(_)) => {
+                bail!("{} is not a SavedModel, so it has no tags", self.path.display())
+            }
+            (Contents::GraphFile(bytes), None) => {
+                self.decode(bytes).and_then(|def| MetaGraph::import(def, new_graph())).context(|| self.path.display())
+            }
+        }
+    }
+
+    pub fn import_all(&self) -> Result<Vec<MetaGraph>> {
+        let Contents::SavedModel(model) = &self.contents else { return Ok(vec![self.import(None)?]) };
+        ensure!(!model.meta_graphs.is_empty(), NotFound, "{} has no meta graph", self.path.display());
+        let tags = |encoded| meta_graph_tags(encoded).map(String::from).collect::<Vec<_>>();
+        model.meta_graphs.iter().map(|encoded| self.import(Some(&tags(encoded)))).collect()
+    }
+
+    /// A meta graph `PREFIX.meta` goes with the checkpoint `PREFIX`.
+    pub fn weights(&self) -> Weights {
+        match &self.contents {
+            Contents::SavedModel(model) => model.weights(),
+            Contents::GraphFile(_) => {
+                Weights::Own(self.meta_graph_prefix().map_or_else(|| self.path.with_extension(""), Into::into))
+            }
+        }
+    }
+
+    fn meta_graph_prefix(&self) -> Option<&Path> {
+        let name = path_bytes(&self.path);
+        META_GRAPH_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix.as_bytes())).map(path_from_bytes)
+    }
+
+    /// Either message will do under any name; the name says which error to give if it is neither.
+    fn decode(&self, bytes: &Bytes) -> Result<MetaGraphDef> {
+        let usable = |def: MetaGraphDef| {
+            let nodes = def.graph_def.as_ref().map_or(&[][..], |graph_def| &graph_def.node);
+            ensure!(!nodes.is_empty() && nodes.iter().all(|node| !node.op.is_empty()), "it holds no graph");
+            Ok(def)
+        };
+        let as_meta_graph = || decode(bytes.clone()).and_then(usable);
+        let as_graph =
+            || usable(MetaGraphDef { graph_def: Some(decode::<GraphDef>(bytes.clone())?), ..Default::default() });
+        match self.meta_graph_prefix() {
+            Some(_) => as_meta_graph().or_else(|error| as_graph().map_err(|_| error)),
+            None => as_graph().or_else(|error| as_meta_graph().map_err(|_| error)),
+        }
+    }
+}
+
+fn new_graph() -> SharedGraph {
+    Arc::new(Graph::new(tenrill_ops::registry()).into())
+}
