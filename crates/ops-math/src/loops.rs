@@ -1,7 +1,5 @@
 //! Runs the elementwise engines on tensors.
 
-use std::ptr;
-
 use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::{self, Function, Program, Source, View};
 
@@ -34,13 +32,7 @@ pub(crate) fn broadcast_fact(inputs: &[&Fact]) -> Result<Fact> {
 /// Applies a function to float32 inputs that broadcast to `shape`, in the buffer of one of them if that is free.
 #[inline]
 pub(crate) fn apply_f32(function: Function, inputs: &mut Inputs, shape: &[usize], pool: Pool) -> Result<Tensor> {
-    let is_free = |&index: &usize| {
-        let input = &inputs[index];
-        inputs.is_reusable(index)
-            && input.shape().iter().eq(shape)
-            && inputs.iter().filter(|&other| ptr::eq(input, other)).count() == 1
-    };
-    let reused = (0..inputs.len()).find(is_free);
+    let reused = (0..inputs.len()).find(|&index| inputs.is_reusable(index) && inputs[index].shape().iter().eq(shape));
     let mut result = match reused {
         Some(index) => inputs.take(index),
         None => Tensor::allocate(DType::F32, shape)?,
@@ -59,7 +51,7 @@ pub(crate) fn apply_f32(function: Function, inputs: &mut Inputs, shape: &[usize]
         let view = |index| View::dense(if Some(index) == reused { shape } else { inputs[index].shape() });
         let views: SmallVec<[View; 3]> = (0..inputs.len()).map(view).collect();
         let program = Program::single(function);
-        program.run(pool, &program.tiling(shape, &views), sources, &mut [out]);
+        program.run(pool, &program.tiling(shape, &views, 0), sources, &mut [out.into()]);
     }
     Ok(result)
 }

@@ -59,6 +59,18 @@ pub enum Reduction {
     Min,
 }
 
+impl Reduction {
+    /// A mean is left to be divided.
+    pub fn on_floats(self) -> FloatFold {
+        match self {
+            Self::Sum | Self::Mean => FloatFold::Sum,
+            Self::Prod => FloatFold::Product,
+            Self::Max => FloatFold::Max,
+            Self::Min => FloatFold::Min,
+        }
+    }
+}
+
 /// Its inputs are a tensor and the axes to reduce.
 #[derive(Clone, Copy)]
 pub struct Reduce {
@@ -108,10 +120,7 @@ impl Reduce {
             };
         }
         match (input.dtype(), self.reduction) {
-            (DType::F32, Sum | Mean) => fold!(FloatFold::Sum),
-            (DType::F32, Prod) => fold!(FloatFold::Product),
-            (DType::F32, Max) => fold!(FloatFold::Max),
-            (DType::F32, Min) => fold!(FloatFold::Min),
+            (DType::F32, reduction) => fold!(reduction.on_floats()),
             (DType::F64, Sum | Mean) => fold!(Monoid(0.0f64, |x, y| x + y)),
             (DType::F64, Prod) => fold!(Monoid(1.0f64, |x, y| x * y)),
             (DType::F64, Max) => fold!(Monoid(f64::NEG_INFINITY, maximum)),

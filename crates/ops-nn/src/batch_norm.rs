@@ -75,7 +75,7 @@ impl ByChannel {
         let mut views: SmallVec<[_; 4]> = smallvec![View::dense(&self.shape)];
         views.resize(1 + per_channel.len(), View::dense(&[1, self.shape[1], 1]));
         let sources: SmallVec<[_; 4]> = [x].iter().chain(per_channel).map(|values| Source::Slice(values)).collect();
-        program.run(self.pool, &program.tiling(&self.shape, &views), &sources, &mut [out]);
+        program.run(self.pool, &program.tiling(&self.shape, &views, 0), &sources, &mut [out.into()]);
     }
 
     fn count(&self) -> usize {

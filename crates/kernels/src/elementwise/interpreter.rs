@@ -55,11 +55,10 @@ impl Slot {
     }
 
     /// # Safety
-    /// This slot must be a run at least as long as `buffer`, and elsewhere in memory.
-    pub unsafe fn copy_to(self, buffer: &mut [f32]) -> Slot {
+    /// This slot must be a run of `len` floats, which is not written while the slice lives.
+    pub unsafe fn as_slice<'a>(self, len: usize) -> &'a [f32] {
         // SAFETY: the caller's promise.
-        unsafe { self.start.copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) };
-        Slot::run(buffer.as_ptr())
+        unsafe { std::slice::from_raw_parts(self.start, len) }
     }
 
     #[inline(always)]

@@ -140,9 +140,10 @@ impl Program {
     }
 
     /// Plans a run whose outputs have `shape`. There is a view for each input, which must broadcast to it.
-    pub fn tiling(&self, shape: &[usize], views: &[View]) -> Tiling {
+    /// Outputs that are folded lose the last `folded_axes` axes.
+    pub fn tiling(&self, shape: &[usize], views: &[View], folded_axes: usize) -> Tiling {
         let fitting = CACHE_FLOATS / (self.inputs + self.outputs + self.registers).max(1);
-        Tiling::new(shape, views, fitting.next_power_of_two().clamp(512, 2048))
+        Tiling::new(shape, views, folded_axes, fitting.next_power_of_two().clamp(512, 2048))
     }
 
     /// Whether `input` is read after `output` has been written.

@@ -11,6 +11,7 @@ use super::interpreter::{Instruction, Slot, Splat, execute};
 use super::program::Program;
 use super::tiling::{Part, Tiling, Window};
 use crate::pool::SharedMut;
+use crate::reduce::{FloatFold, Fold};
 use crate::{Pool, scratch, simd};
 
 /// Where an input's elements are.
@@ -44,62 +45,89 @@ impl Function {
     }
 }
 
+/// Where an output goes.
+pub struct Sink<'a> {
+    pub values: &'a mut [f32],
+    /// With this, it gets only the reduction of the output over the tiling's folded axes.
+    pub fold: Option<FloatFold>,
+}
+
+impl<'a> From<&'a mut [f32]> for Sink<'a> {
+    fn from(values: &'a mut [f32]) -> Self {
+        Sink { values, fold: None }
+    }
+}
+
+/// A sink while tasks write to it. A fold that spans tiles gets one value for each tile.
+type Target<'a> = (SharedMut<'a, f32>, Option<FloatFold>);
+
 impl Program {
     /// Runs the program, with a plan from [`Program::tiling`].
-    pub fn run(&self, pool: Pool, tiling: &Tiling, sources: &[Source], outputs: &mut [&mut [f32]]) {
+    pub fn run(&self, pool: Pool, tiling: &Tiling, sources: &[Source], sinks: &mut [Sink]) {
+        assert!(sources.len() == self.inputs && tiling.operands.len() == self.inputs && sinks.len() == self.outputs);
         let len = tiling.len();
-        assert!(sources.len() == self.inputs && tiling.operands.len() == self.inputs);
-        assert!(outputs.len() == self.outputs && outputs.iter().all(|output| output.len() == len));
-        let outputs: SmallVec<[_; 4]> = outputs.iter_mut().map(|output| SharedMut::new(output)).collect();
-        pool.ranges(tiling.tiles, len / 16 * self.cost, &|tiles| {
-            self.run_tiles(tiling, tiles, sources, &mut |output, range| {
-                // SAFETY: tiles are disjoint parts of each output, and each goes to one task.
-                unsafe { outputs[output].slice(range.start, range.len()) }.as_mut_ptr()
-            });
-        });
+        if len == 0 {
+            return sinks.iter_mut().for_each(|sink| sink.values.fill(sink.fold.map_or(0.0, |fold| fold.identity())));
+        }
+        let spans_tiles = |sink: &Sink| sink.fold.is_some() && tiling.folded_len > tiling.tile_len();
+        let mut partials = vec![0.0; sinks.iter().filter(|sink| spans_tiles(sink)).count() * tiling.tiles];
+        let mut free_partials = partials.chunks_mut(tiling.tiles);
+        let mut targets = SmallVec::<[Target; 4]>::new();
+        for sink in &mut *sinks {
+            assert_eq!(sink.values.len() * sink.fold.map_or(1, |_| tiling.folded_len), len);
+            let partial = if spans_tiles(sink) { free_partials.next() } else { None };
+            targets.push((SharedMut::new(partial.unwrap_or(sink.values)), sink.fold));
+        }
+        pool.ranges(tiling.tiles, len / 16 * self.cost, &|tiles| self.run_tiles(tiling, tiles, sources, &targets));
+        drop(targets);
+        for (sink, partial) in sinks.iter_mut().filter(|sink| spans_tiles(sink)).zip(partials.chunks(tiling.tiles)) {
+            sink.fold.inspect(|fold| fold.rows(partial, tiling.tiles / sink.values.len(), sink.values));
+        }
     }
 
-    /// `locate` gives the memory for a range of an output's elements.
-    fn run_tiles(
-        &self,
-        tiling: &Tiling,
-        tiles: Range<usize>,
-        sources: &[Source],
-        locate: &mut dyn FnMut(usize, Range<usize>) -> *mut f32,
-    ) {
+    /// No other task may be given any of these tiles.
+    fn run_tiles(&self, tiling: &Tiling, tiles: Range<usize>, sources: &[Source], targets: &[Target]) {
         let buffer_len = tiling.tile_len().next_multiple_of(SLACK) + SLACK;
-        scratch::with((self.inputs + self.registers) * buffer_len, |scratch| {
-            let (buffers, registers) = scratch.split_at_mut(self.inputs * buffer_len);
-            let mut slots = SmallVec::<[Slot; 32]>::from_elem(Slot::run(std::ptr::null()), self.inputs + self.outputs);
-            slots.extend(registers.chunks_exact_mut(buffer_len).map(|register| Slot::run(register.as_mut_ptr())));
+        scratch::with((self.inputs + self.outputs + self.registers) * buffer_len, |scratch| {
+            let (buffers, written) = scratch.split_at_mut(self.inputs * buffer_len);
+            let mut slots = SmallVec::<[Slot; 32]>::new();
+            slots.resize(self.inputs, Slot::run(std::ptr::null()));
+            slots.extend(written.chunks_exact_mut(buffer_len).map(|buffer| Slot::run(buffer.as_mut_ptr())));
             slots.extend(self.constants.iter().map(Slot::splat));
-            let mut gathered = SmallVec::<[Gathered; 8]>::from_elem(Gathered::default(), self.inputs);
+            let mut gathered = SmallVec::<[Gathered; 8]>::new();
+            gathered.resize(self.inputs, Gathered::default());
+            let (slots, gathered) = (&mut slots[..], &mut gathered[..]);
 
             for index in tiles {
                 let tile = tiling.tile(index);
-                let len = tile.range.len();
-                for output in 0..self.outputs {
-                    slots[self.inputs + output] = Slot::run(locate(output, tile.range.clone()));
+                let (start, len) = (tile.range.start, tile.range.len());
+                let (inputs, outputs) = slots[..self.inputs + self.outputs].split_at_mut(self.inputs);
+                for (slot, (values, _)) in outputs.iter_mut().zip(targets).filter(|(_, target)| target.1.is_none()) {
+                    // SAFETY: tiles are disjoint parts of each output.
+                    *slot = Slot::run(unsafe { values.slice(start, len) }.as_mut_ptr());
                 }
                 for (input, buffer) in buffers.chunks_exact_mut(buffer_len).enumerate() {
-                    let layout = &tiling.operands[input];
-                    slots[input] = match sources[input] {
+                    inputs[input] = match sources[input] {
                         Source::Slice(values) => {
-                            read(values, tiling.part(layout, &tile), len, &mut gathered[input], buffer)
+                            read(values, tiling.part(&tiling.operands[input], &tile), len, &mut gathered[input], buffer)
                         }
-                        Source::Output(output) => {
-                            let slot = slots[self.inputs..][..self.outputs][output];
-                            if self.reads_after_writing(input, output) {
-                                // SAFETY: an output's slot is a run of `len` floats.
-                                unsafe { slot.copy_to(&mut buffer[..len]) }
-                            } else {
-                                slot
-                            }
+                        Source::Output(output) if self.reads_after_writing(input, output) => {
+                            // SAFETY: an output's slot is a run of `len` floats.
+                            buffer[..len].copy_from_slice(unsafe { outputs[output].as_slice(len) });
+                            Slot::run(buffer.as_ptr())
                         }
+                        Source::Output(output) => outputs[output],
                     };
                 }
                 // SAFETY: each slot is a splat or a run of `len` floats. Only outputs and registers are written.
-                unsafe { execute(&self.instructions, &slots, len) };
+                unsafe { execute(&self.instructions, slots, len) };
+                for (slot, (values, fold)) in slots[self.inputs..].iter().zip(targets) {
+                    let Some(fold) = fold else { continue };
+                    let run = tiling.folded_len.min(len);
+                    let first = if tiling.folded_len > tiling.tile_len() { index } else { start / run };
+                    // SAFETY: an output's slot is a run of `len` floats, and no other tile has these results.
+                    unsafe { fold.rows(slot.as_slice(len), run, values.slice(first, len / run)) };
+                }
             }
         });
     }

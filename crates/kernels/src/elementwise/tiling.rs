@@ -19,6 +19,8 @@ pub struct Tiling {
     /// Elements for each index of the split axis.
     row_len: usize,
     pub(super) tiles: usize,
+    /// How many consecutive elements a folded output makes one of.
+    pub folded_len: usize,
 }
 
 /// An operand, broadcast to the tiling's shape.
@@ -56,13 +58,16 @@ pub(super) struct Window<'a> {
 }
 
 impl Tiling {
-    /// Tiles of at most `tile_len` elements, for operands that must broadcast to `shape`.
-    pub(super) fn new(shape: &[usize], views: &[View], tile_len: usize) -> Tiling {
+    /// Tiles of at most `tile_len` elements, for operands that must broadcast to `shape`. A tile is either
+    /// within one run of the last `folded_axes` axes, or holds whole runs.
+    pub(super) fn new(shape: &[usize], views: &[View], folded_axes: usize, tile_len: usize) -> Tiling {
         let mut operands: SmallVec<[Layout; 3]> = views.iter().map(Layout::without_axes).collect();
         let mut merged = SmallVec::<[usize; 4]>::new();
+        let mut among_folded = false;
         for (from_last, &len) in shape.iter().rev().enumerate().rev().filter(|&(_, &len)| len != 1) {
             let next: SmallVec<[Axis; 3]> = views.iter().map(|view| view.broadcast_axis(from_last, len)).collect();
-            match merged.last_mut() {
+            let starts_folded = from_last < folded_axes && !std::mem::replace(&mut among_folded, true);
+            match merged.last_mut().filter(|_| !starts_folded) {
                 Some(outer) if operands.iter().zip(&next).all(|(operand, axis)| operand.can_absorb(axis)) => {
                     *outer *= len;
                     operands.iter_mut().zip(next).for_each(|(operand, axis)| operand.absorb(axis));
@@ -88,7 +93,8 @@ impl Tiling {
         let rows = if merged[split_axis] <= most { merged[split_axis].max(1) } else { most - most % whole.min(most) };
         operands.iter_mut().for_each(|operand| operand.classify(split_axis));
         let tiles = merged[..split_axis].iter().product::<usize>() * merged[split_axis].div_ceil(rows);
-        Tiling { shape: merged, operands, split_axis, rows, row_len, tiles }
+        let folded_len = shape[shape.len() - folded_axes..].iter().product();
+        Tiling { folded_len, shape: merged, operands, split_axis, rows, row_len, tiles }
     }
 
     /// The number of elements in the result.

@@ -44,6 +44,11 @@ impl View {
         View { offset: 0, axes, blank: false }
     }
 
+    /// A scalar zero, which reads nothing.
+    pub fn zero() -> View {
+        View { blank: true, ..View::dense(&[]) }
+    }
+
     pub fn shape(&self) -> SmallVec<[usize; 5]> {
         self.axes.iter().map(|axis| axis.len).collect()
     }

@@ -40,7 +40,7 @@ pub fn zip2<A, O>(
     if x.0.len() == out.len() && y.0.len() == out.len() {
         return pool.rows(out, 1, cycles, &|range, out| function(&x.0[range.clone()], &y.0[range], out));
     }
-    let tiling = Tiling::new(shape, &[x.1, y.1].map(View::dense), TILE_LEN);
+    let tiling = Tiling::new(shape, &[x.1, y.1].map(View::dense), 0, TILE_LEN);
     for_each_task(pool, cycles, &tiling, out, &|tiles| {
         let (mut x, mut y) = (Reader::new(&tiling, 0, x.0), Reader::new(&tiling, 1, y.0));
         tiles.for_each(|(tile, out)| function(x.read(&tile), y.read(&tile), out));
@@ -63,7 +63,7 @@ pub fn zip3<A, B>(
     if [x.0.len(), y.0.len(), z.0.len()] == [out.len(); 3] {
         return pool.rows(out, 1, cycles, &|at, out| function(&x.0[at.clone()], &y.0[at.clone()], &z.0[at], out));
     }
-    let tiling = Tiling::new(shape, &[x.1, y.1, z.1].map(View::dense), TILE_LEN);
+    let tiling = Tiling::new(shape, &[x.1, y.1, z.1].map(View::dense), 0, TILE_LEN);
     for_each_task(pool, cycles, &tiling, out, &|tiles| {
         let mut x = Reader::new(&tiling, 0, x.0);
         let (mut y, mut z) = (Reader::new(&tiling, 1, y.0), Reader::new(&tiling, 2, z.0));

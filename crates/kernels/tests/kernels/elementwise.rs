@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use tenrill_kernels::Pool;
-use tenrill_kernels::elementwise::{BinaryFn, Comparison, Function, ProgramBuilder, Source, View, zip2};
+use tenrill_kernels::elementwise::{BinaryFn, Comparison, Function, Program, ProgramBuilder, Sink, Source, View, zip2};
+use tenrill_kernels::reduce::FloatFold;
 
 /// A row-major array, on which slices, pads and broadcasts are carried out in full.
 #[derive(Clone)]
@@ -105,15 +106,44 @@ fn a_program_reads_any_view_and_may_overwrite_an_input() {
         let ((a_buffer, a_view, a), (b_buffer, b_view, b)) = (random_operand(rng, &shape), random_operand(rng, &shape));
         let c = Array::random(rng, &shape);
         let mut outputs = [c.values.clone(), c.values.clone(), c.values.clone()];
-        let tiling = program.tiling(&shape, &[a_view, b_view, View::dense(&shape)]);
+        let tiling = program.tiling(&shape, &[a_view, b_view, View::dense(&shape)], 0);
         let sources = [Source::Slice(&a_buffer), Source::Slice(&b_buffer), Source::Output(rng.usize(0..3))];
-        program.run(Pool::new(0), &tiling, &sources, &mut outputs.each_mut().map(Vec::as_mut_slice));
+        program.run(
+            Pool::new(0),
+            &tiling,
+            &sources,
+            &mut outputs.each_mut().map(|values| values.as_mut_slice().into()),
+        );
 
         for flat in 0..c.values.len() {
             let index = unravel(flat, &shape);
             let [a, b, c] = [&a, &b, &c].map(|array| array.at(&index));
             let expected = [a * b - c, if a * b - c < 2.0 { c } else { a * b }, a];
             assert_eq!(outputs.each_ref().map(|output| output[flat]), expected, "at {index:?} of {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn an_output_can_be_summed_over_its_last_axes() {
+    let program = Program::single(Function::Binary(BinaryFn::Mul));
+    let rng = &mut Rng::with_seed(6);
+    for _ in 0..200 {
+        let shape = random_shape(rng, 14_000);
+        let kept = rng.usize(0..=shape.len());
+        let ((a_buffer, a_view, a), (b_buffer, b_view, b)) = (random_operand(rng, &shape), random_operand(rng, &shape));
+        let mut sums = vec![f32::NAN; shape[..kept].iter().product()];
+        let tiling = program.tiling(&shape, &[a_view, b_view], shape.len() - kept);
+        let sink = Sink { values: &mut sums, fold: Some(FloatFold::Sum) };
+        program.run(Pool::new(0), &tiling, &[Source::Slice(&a_buffer), Source::Slice(&b_buffer)], &mut [sink]);
+
+        let products = Array::from_fn(&shape, |index| a.at(index) * b.at(index)).values;
+        for (row, &sum) in sums.iter().enumerate() {
+            assert_eq!(
+                sum,
+                products[row * tiling.folded_len..][..tiling.folded_len].iter().sum(),
+                "{shape:?} after {kept}"
+            );
         }
     }
 }
