@@ -1,8 +1,13 @@
 //! The passes, in their order.
 
+mod activations;
+mod elementwise;
+mod formula;
 mod freeze;
 mod hoist;
 mod infer;
+mod layer_norm;
+mod planes;
 mod prepare;
 mod prune;
 mod simplify;
@@ -21,9 +26,13 @@ type Pass = fn(&mut Program) -> Result<()>;
 const REWRITES: &[Pass] = &[
     simplify,
     // Canonical forms, which later patterns look for.
+    activations::recognize_activations,
+    layer_norm::fuse_layer_norms,
     hoist::hoist_invariants,
     simplify,
     // Fusions: the large patterns first, then epilogues, then what is left of elementwise math.
+    planes::split_into_planes,
+    elementwise::fuse_elementwise,
 ];
 
 /// Rewrites a program for any sizes of its parameters. It is valid while the returned snapshots are current.
