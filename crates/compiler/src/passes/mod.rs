@@ -1,7 +1,9 @@
 //! The passes, in their order.
 
 mod activations;
+mod convolutions;
 mod elementwise;
+mod epilogue;
 mod formula;
 mod freeze;
 mod hoist;
@@ -11,6 +13,7 @@ mod planes;
 mod prepare;
 mod prune;
 mod simplify;
+mod windows;
 
 use tenrill_graph::Fact;
 use tenrill_kernels::Pool;
@@ -28,9 +31,14 @@ const REWRITES: &[Pass] = &[
     // Canonical forms, which later patterns look for.
     activations::recognize_activations,
     layer_norm::fuse_layer_norms,
+    windows::fold_into_windows,
     hoist::hoist_invariants,
     simplify,
     // Fusions: the large patterns first, then epilogues, then what is left of elementwise math.
+    epilogue::fuse_epilogues,
+    convolutions::skip_unread_pixels,
+    convolutions::fuse_bottlenecks,
+    simplify,
     planes::split_into_planes,
     elementwise::fuse_elementwise,
 ];
