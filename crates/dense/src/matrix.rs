@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use tenrill_kernels::Pool;
+use tenrill_kernels::copy::{Axis, Layout, copy};
+
 /// A matrix to read, with any strides.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'a> {
@@ -43,25 +47,16 @@ impl<'a> Matrix<'a> {
 
     /// Writes the matrix to `out` in row-major order, with `stride` floats from row to row.
     pub(crate) fn copy_to(self, out: &mut [f32], stride: usize) {
-        if self.rows == 0 || self.cols == 0 {
-            return;
-        }
-        if self.col_stride == 1 {
-            for row in 0..self.rows {
-                out[row * stride..][..self.cols].copy_from_slice(&self.data[row * self.row_stride..][..self.cols]);
-            }
-            return;
-        }
-        const SIDE: usize = 16;
-        for first in (0..self.cols).step_by(SIDE) {
-            let width = SIDE.min(self.cols - first);
-            for row in 0..self.rows {
-                let from = &self.data[row * self.row_stride + first * self.col_stride..];
-                for (col, value) in out[row * stride + first..][..width].iter_mut().enumerate() {
-                    *value = from[col * self.col_stride];
-                }
-            }
-        }
+        let layout = |strides: [usize; 2]| Layout {
+            offset: 0,
+            axes: [self.rows, self.cols]
+                .into_iter()
+                .zip(strides)
+                .map(|(len, stride)| Axis { len, stride: stride as isize })
+                .collect(),
+        };
+        let (from, to) = (layout([self.row_stride, self.col_stride]), layout([stride, 1]));
+        copy(Pool::SERIAL, size_of::<f32>(), cast_slice(self.data), &from, cast_slice_mut(out), &to);
     }
 }
 

@@ -167,7 +167,7 @@ impl Format {
             return;
         }
         // Bands of rows read the source in order. Tasks own ranges of panels, so that they fault in different pages.
-        const BAND: usize = 16;
+        const BAND: usize = 32;
         const FLOATS_PER_TASK: usize = 1 << 16;
         let panels = Panels::new(self.cols);
         let tasks = (out.len() / FLOATS_PER_TASK).clamp(1, pool.threads().min(panels.count()));

@@ -1,11 +1,16 @@
 use tenrill_oracle::prelude::*;
 
+/// Small whole numbers, whose sums are exact even where TensorFlow adds in 16 bits.
+fn whole(shape: &[usize]) -> Input {
+    Input::from(i32s(shape).range(-3, 4).to_tensor(shape.iter().sum::<usize>() as u64)).of(F32)
+}
+
 fn conv(op: &str, input: &[usize], filter: &[usize], [down, across]: [i64; 2], padding: &str) -> Case {
-    case(op).input(f32s(input)).input(f32s(filter)).attr("strides", [1, down, across, 1]).attr("padding", padding)
+    case(op).input(whole(input)).input(whole(filter)).attr("strides", [1, down, across, 1]).attr("padding", padding)
 }
 
 fn transposed(sizes: &[i32], filter: &[usize], images: &[usize], [down, across]: [i64; 2], padding: &str) -> Case {
-    let operands = case("Conv2DBackpropInput").input(vector(sizes)).input(f32s(filter)).input(f32s(images));
+    let operands = case("Conv2DBackpropInput").input(vector(sizes)).input(whole(filter)).input(whole(images));
     operands.attr("strides", [1, down, across, 1]).attr("padding", padding)
 }
 
@@ -13,6 +18,8 @@ fn of_ones(op: &str, input: &[usize], filter: &[usize]) -> Case {
     case(op).input(filled(input, 1.0)).input(filled(filter, 1.0)).attr("strides", [1, 1, 1, 1]).attr("padding", "VALID")
 }
 
+/// The bound on the error of Winograd's method: 2⁻²⁰ of 216 terms whose mean magnitude is 3.
+const WINOGRAD: f64 = 216.0 * 3.0 / (1 << 20) as f64;
 const EXPLICIT: [i64; 8] = [0, 0, 2, 1, 0, 3, 0, 0];
 
 #[test]
@@ -21,7 +28,7 @@ fn conv_2d() {
         conv("Conv2D", &[2, 7, 8, 3], &[3, 2, 3, 5], [2, 1], padding).sweep("T").check();
         conv("Conv2D", &[1, 9, 9, 4], &[1, 1, 4, 20], [2, 3], padding).check();
         conv("Conv2D", &[1, 9, 40, 1], &[3, 5, 1, 1], [1, 1], padding).check();
-        conv("Conv2D", &[1, 18, 17, 24], &[3, 3, 24, 32], [1, 1], padding).check();
+        conv("Conv2D", &[1, 18, 17, 24], &[3, 3, 24, 32], [1, 1], padding).tolerance(WINOGRAD).check();
         conv("Conv2D", &[1, 9, 11, 2], &[3, 3, 2, 4], [1, 2], padding).attr("dilations", [1, 3, 2, 1]).check();
     }
     conv("Conv2D", &[1, 5, 4, 3], &[2, 3, 3, 2], [1, 2], "EXPLICIT")
@@ -44,7 +51,7 @@ fn conv_2d_of_nothing() {
 fn conv_2d_refuses_bad_shapes() {
     conv("Conv2D", &[1, 5, 5, 3], &[3, 3, 2, 4], [1, 1], "SAME").fails();
     conv("Conv2D", &[1, 5, 5, 4], &[3, 3, 2, 3], [1, 1], "SAME").fails();
-    conv("Conv2D", &[1, 5, 5, 0], &[3, 3, 2, 3], [1, 1], "SAME").fails();
+    conv("Conv2D", &[1, 5, 5, 0], &[3, 3, 2, 3], [1, 1], "SAME").expect_code(Code::InvalidArgument);
     conv("Conv2D", &[1, 5, 5, 2], &[3, 0, 2, 3], [1, 1], "SAME").fails();
     conv("Conv2D", &[5, 5, 2], &[3, 3, 2, 3], [1, 1], "SAME").fails();
     conv("Conv2D", &[1, 2, 2, 1], &[5, 5, 1, 1], [1, 1], "VALID").fails();
@@ -70,7 +77,7 @@ fn depthwise_conv_2d() {
 fn conv_2d_backprop_input() {
     transposed(&[2, 7, 8, 3], &[3, 2, 3, 5], &[2, 4, 4, 5], [2, 2], "SAME").sweep("T").check();
     transposed(&[1, 9, 10, 20], &[2, 4, 20, 6], &[1, 3, 4, 6], [3, 2], "VALID").check();
-    transposed(&[1, 12, 12, 16], &[3, 3, 16, 24], &[1, 12, 12, 24], [1, 1], "SAME").check();
+    transposed(&[1, 12, 12, 16], &[3, 3, 16, 24], &[1, 12, 12, 24], [1, 1], "SAME").tolerance(WINOGRAD).check();
     transposed(&[8, 6], &[4, 4, 2, 3], &[2, 4, 3, 3], [2, 2], "SAME").check();
     transposed(&[1, 5, 4, 3], &[2, 3, 3, 2], &[1, 7, 3, 2], [1, 2], "EXPLICIT")
         .attr("explicit_paddings", EXPLICIT)
