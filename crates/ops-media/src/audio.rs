@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use tenrill_dense::{Epilogue, Matrix, MatrixMut, matmul};
 use tenrill_graph::prelude::*;
-use tenrill_kernels::spectrum::floored_logs;
+use tenrill_kernels::spectrum::{Analysis, Bands, Measure, floored_logs};
 use tenrill_kernels::{scratch, simd};
 
 use crate::latest::Latest;
 use crate::rows_per_task;
-use crate::spectra::{Analyzer, Measure, frame_count};
+use crate::spectra::Analyzer;
 
 pub const OPS: &[OpType] = &[
     op!(
@@ -23,7 +23,7 @@ pub const OPS: &[OpType] = &[
         "Mfcc",
         "(spectrogram: float32, sample_rate: int32) -> (output: float32) where upper_frequency_limit: float = 4000.0; \
          lower_frequency_limit: float = 20.0; filterbank_channel_count: int = 40; dct_coefficient_count: int = 13",
-        |node| Mfcc { scale: Cepstrum::new(node)?, tables: Latest::default() }
+        |node| Mfcc { cepstrum: Cepstrum::new(node)?, tables: Latest::default() }
     ),
 ];
 
@@ -44,15 +44,17 @@ impl Framing {
     }
 
     fn shape(self, [samples, channels]: [Dim; 2], width: usize) -> [Dim; 3] {
-        [channels, frame_count(samples, self.window, self.stride), width.into()]
+        let frames = |samples: usize| samples.checked_sub(self.window).map_or(0, |rest| rest / self.stride + 1);
+        [channels, samples.size().map_or(Dim::UNKNOWN, |samples| frames(samples).into()), width.into()]
     }
 
     fn allocate(self, audio: &Tensor, width: usize) -> Result<Tensor> {
         Tensor::allocate(DType::F32, &Dim::concrete(&self.shape(audio.dims()?.map(Dim::from), width))?)
     }
 
-    fn hann_window(self) -> Vec<f32> {
-        (0..self.window).map(|i| (0.5 - 0.5 * (2.0 * PI * i as f64 / self.window as f64).cos()) as f32).collect()
+    fn analyzer(self, measure: Measure, bands: Option<Bands>) -> Analyzer {
+        let hann = |index: usize| (0.5 - 0.5 * (2.0 * PI * index as f64 / self.window as f64).cos()) as f32;
+        Analyzer::new(Analysis::new(self.fft_len(), (0..self.window).map(hann).collect(), measure, bands))
     }
 
     /// Fills an output from [`Self::allocate`] that is not empty.
@@ -95,7 +97,7 @@ impl Op for AudioSpectrogram {
         let framing = self.framing;
         let mut output = framing.allocate(&inputs[0], framing.bins())?;
         if !output.is_empty() {
-            let plan = || Ok(Analyzer::new(framing.fft_len(), framing.hann_window(), self.measure, None));
+            let plan = || Ok(framing.analyzer(self.measure, None));
             framing.analyze(host.pool(), &*self.analyzer.get((), plan)?, &inputs[0], &mut output)?;
         }
         Ok(outputs![output])
@@ -178,24 +180,24 @@ fn sample_rate(tensor: &Tensor) -> Result<i32> {
 }
 
 pub struct Mfcc {
-    scale: Cepstrum,
+    cepstrum: Cepstrum,
     tables: Latest<(usize, i32), Tables>,
 }
 
 impl Op for Mfcc {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
         let [channels, frames, _] = inputs[0].ranked()?;
-        Ok(facts![Fact::new([channels, frames, self.scale.coefficients.into()])])
+        Ok(facts![Fact::new([channels, frames, self.cepstrum.coefficients.into()])])
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
         let ([channels, frames, bins], rate) = (inputs[0].dims()?, sample_rate(&inputs[1])?);
-        let Cepstrum { filters, coefficients, .. } = self.scale;
+        let Cepstrum { filters, coefficients, .. } = self.cepstrum;
         let mut output = Tensor::allocate(DType::F32, &[channels, frames, coefficients])?;
         if output.is_empty() {
             return Ok(outputs![output]);
         }
-        let tables = self.tables.get((bins, rate), || self.scale.tables(bins, rate))?;
+        let tables = self.tables.get((bins, rate), || self.cepstrum.tables(bins, rate))?;
         let (powers, covered, cosines) = (inputs[0].values::<f32>()?, &tables.covered, tables.cosines.values()?);
         let bank = &tables.bank.values()?[covered.start * filters..];
         let task_rows = rows_per_task(bins + filters);
@@ -212,9 +214,47 @@ impl Op for Mfcc {
                     },
                 );
                 product(magnitudes, bank, energies, [rows, covered.len(), filters]);
-                self.scale.finish(cosines, energies, output);
+                self.cepstrum.finish(cosines, energies, output);
             });
         });
+        Ok(outputs![output])
+    }
+}
+
+/// [`Mfcc`] of an [`AudioSpectrogram`], which is never stored. It takes the audio and the sample rate.
+pub struct AudioMfcc {
+    framing: Framing,
+    cepstrum: Cepstrum,
+    /// The filtering analyzer and the cosine transform, for a sample rate.
+    tables: Latest<i32, (Analyzer, Tensor)>,
+}
+
+impl AudioMfcc {
+    /// `None` unless the spectrogram is of powers, as `Mfcc` expects.
+    pub fn new(spectrogram: &AudioSpectrogram, mfcc: &Mfcc) -> Option<Self> {
+        let fused = Self { framing: spectrogram.framing, cepstrum: mfcc.cepstrum, tables: Latest::default() };
+        (spectrogram.measure == Measure::Power).then_some(fused)
+    }
+}
+
+impl Op for AudioMfcc {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::new(self.framing.shape(inputs[0].ranked()?, self.cepstrum.coefficients))])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let (Self { framing, cepstrum, .. }, audio, rate) = (self, &inputs[0], sample_rate(&inputs[1])?);
+        let mut output = framing.allocate(audio, cepstrum.coefficients)?;
+        if output.is_empty() {
+            return Ok(outputs![output]);
+        }
+        let (analyzer, cosines) = &*self.tables.get(rate, || {
+            let Tables { bank, cosines, .. } = cepstrum.tables(framing.bins(), rate)?;
+            Ok((framing.analyzer(Measure::Magnitude, Some(Bands::new(bank.values()?, cepstrum.filters))), cosines))
+        })?;
+        let mut energies = framing.allocate(audio, cepstrum.filters)?;
+        framing.analyze(host.pool(), analyzer, audio, &mut energies)?;
+        cepstrum.finish(cosines.values()?, energies.values_mut()?, output.values_mut()?);
         Ok(outputs![output])
     }
 }

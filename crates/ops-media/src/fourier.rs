@@ -4,10 +4,11 @@ use num_complex::Complex;
 use tenrill_fft::{ComplexToReal, Fft, FftDirection, Real, RealToComplex};
 use tenrill_graph::prelude::*;
 use tenrill_kernels::scratch;
+use tenrill_kernels::spectrum::{Analysis, Measure};
 
 use crate::latest::Latest;
 use crate::rows_per_task;
-use crate::spectra::{Analyzer, Measure};
+use crate::spectra::Analyzer;
 
 const COMPLEX: &str = "(input: Tcomplex) -> (output: Tcomplex) where Tcomplex: {complex} = complex64";
 const FROM_REAL: &str = "(input: Treal, fft_length: int32) -> (output: Tcomplex) \
@@ -165,7 +166,8 @@ impl<T: Real + Element> Plan<T> {
         let (complex, last) = match kind {
             Kind::Forward | Kind::Inverse => (lengths, LastAxis::Complex(direction)),
             Kind::FromReal if T::DTYPE == DType::F32 => {
-                (outer, LastAxis::FromFloat32(Box::new(Analyzer::new(len, vec![1.0; len], Measure::Complex, None))))
+                let analysis = Analysis::new(len, vec![1.0; len], Measure::Complex, None);
+                (outer, LastAxis::FromFloat32(Box::new(Analyzer::new(analysis))))
             }
             Kind::FromReal => (outer, LastAxis::FromReal(T::plan_from_real(len))),
             Kind::ToReal => (outer, LastAxis::ToReal(T::plan_to_real(len))),

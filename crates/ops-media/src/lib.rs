@@ -6,7 +6,8 @@ pub mod fourier;
 mod latest;
 mod resample;
 mod resize;
-pub mod spectra;
+mod spectra;
+pub mod stft;
 mod suppression;
 mod wav;
 

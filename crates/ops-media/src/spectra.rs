@@ -6,26 +6,24 @@ use tenrill_fft::{Real, RealToComplex};
 use tenrill_graph::prelude::*;
 use tenrill_kernels::simd;
 use tenrill_kernels::spectrum::{Analysis, LaneFft};
-pub use tenrill_kernels::spectrum::{Bands, Measure};
 
 use crate::fourier::with_complex;
 
 /// An [`Analysis`], with the plans that compute it.
-pub struct Analyzer {
-    analysis: Analysis,
+pub(crate) struct Analyzer {
+    pub analysis: Analysis,
     /// Each plan is made when it is first needed.
     across_lanes: OnceLock<Option<LaneFft>>,
     one_by_one: OnceLock<Arc<dyn RealToComplex<f32>>>,
 }
 
 impl Analyzer {
-    pub fn new(fft_len: usize, window: Vec<f32>, measure: Measure, bands: Option<Bands>) -> Self {
-        let analysis = Analysis::new(fft_len, window, measure, bands);
+    pub fn new(analysis: Analysis) -> Self {
         Self { analysis, across_lanes: OnceLock::new(), one_by_one: OnceLock::new() }
     }
 
     /// Fills each row of `output` from the samples at the start of `frame(row)`.
-    pub(crate) fn run<'a>(&self, pool: Pool, frame: &(dyn Fn(usize) -> &'a [f32] + Sync), output: &mut [f32]) {
+    pub fn run<'a>(&self, pool: Pool, frame: &(dyn Fn(usize) -> &'a [f32] + Sync), output: &mut [f32]) {
         const TASK_SAMPLES: usize = 8 << 10;
         let (width, lanes) = (self.analysis.width(), LaneFft::lanes());
         let rows = TASK_SAMPLES.div_ceil(self.analysis.fft_len()).next_multiple_of(lanes);
@@ -58,10 +56,4 @@ impl Analyzer {
             self.analysis.finish(bytemuck::cast_slice(spectrum), samples, output);
         });
     }
-}
-
-/// The number of whole frames in a signal.
-pub(crate) fn frame_count(samples: Dim, frame_len: usize, step: usize) -> Dim {
-    let count = |samples: usize| samples.checked_sub(frame_len).map_or(0, |rest| rest / step + 1);
-    samples.size().map_or(Dim::UNKNOWN, |samples| count(samples).into())
 }

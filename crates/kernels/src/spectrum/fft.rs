@@ -8,8 +8,9 @@ use std::f64::consts::TAU;
 use rten_simd::ops::{BitOps, FloatOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 
+use super::Measure;
 use super::transpose::lanes;
-use super::{Measure, sqrt};
+use crate::math::sqrt;
 use crate::simd;
 
 /// A complex number in each lane.

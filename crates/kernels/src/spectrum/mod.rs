@@ -12,10 +12,11 @@ mod transpose;
 pub use bands::Bands;
 pub use fft::LaneFft;
 use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, Simd, SimdOp};
+use rten_simd::{Isa, SimdOp};
 use transpose::{MAX_LANES, lanes, transpose};
 
-use crate::{math, scratch, simd};
+use crate::simd::{self, Span};
+use crate::{math, scratch};
 
 /// What is kept of each frequency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,10 @@ impl Analysis {
 
     pub fn fft_len(&self) -> usize {
         self.fft_len
+    }
+
+    pub fn measure(&self) -> Measure {
+        self.measure
     }
 
     pub fn window(&self) -> &[f32] {
@@ -136,54 +141,40 @@ impl SimdOp for Block<'_> {
 fn load<I: Isa>(isa: I, frames: &[&[f32]; MAX_LANES], window: &[f32], samples: &mut [I::F32]) {
     let (ops, lanes) = (isa.f32(), lanes::<I>());
     assert!(frames.iter().all(|frame| frame.len() == window.len()));
-    for (index, weights) in window.chunks(lanes).enumerate() {
-        let (whole, (weights, mask)) = (weights.len() == lanes, ops.load_pad(weights));
-        let weights = ops.mul(weights, ops.splat(0.5));
-        let mut tile = [ops.zero(); MAX_LANES];
-        for lane in 0..lanes {
-            // SAFETY: the frame is as long as the window, and this reads the same part of it.
-            let part = unsafe {
-                let from = frames[lane].as_ptr().add(index * lanes);
-                if whole { ops.load_ptr(from) } else { ops.load_ptr_mask(from, mask) }
-            };
-            tile[lane] = ops.mul(part, weights);
-        }
-        transpose(isa, &mut tile);
-        samples[index * lanes..][..lanes].iter_mut().zip(&tile).for_each(|(to, &sample)| *to = sample);
-    }
+    Span::new(isa, window.len()).for_each(
+        #[inline(always)]
+        |part| {
+            let (weights, mut tile) = (ops.mul(part.load(window), ops.splat(0.5)), [ops.zero(); MAX_LANES]);
+            for lane in 0..lanes {
+                // SAFETY: the frame is as long as the span.
+                tile[lane] = ops.mul(unsafe { part.read(frames[lane].as_ptr().add(part.index)) }, weights);
+            }
+            transpose(isa, &mut tile);
+            samples[part.index..][..lanes].iter_mut().zip(&tile).for_each(|(to, &sample)| *to = sample);
+        },
+    );
 }
 
 /// Writes lane `row` of `column(i)` to `output[row * width + i]`.
 #[inline(always)]
 fn store<I: Isa>(isa: I, output: &mut [f32], width: usize, column: impl Fn(usize) -> I::F32) {
-    let (ops, lanes, rows) = (isa.f32(), lanes::<I>(), output.len() / width);
-    for first in (0..width).step_by(lanes) {
-        let mut tile = [ops.zero(); MAX_LANES];
-        for lane in 0..lanes {
-            tile[lane] = column((first + lane).min(width - 1));
-        }
-        transpose(isa, &mut tile);
-        let len = lanes.min(width - first);
-        let mask = ops.first_n_mask(len);
-        for row in 0..lanes {
-            if row < rows {
-                // SAFETY: `len` floats from `first` on lie within this row, and the mask covers no more.
-                unsafe {
-                    let to = output.as_mut_ptr().add(row * width + first);
-                    if len == lanes { ops.store_ptr(tile[row], to) } else { ops.store_ptr_mask(tile[row], to, mask) }
+    let (lanes, rows) = (lanes::<I>(), output.len() / width);
+    Span::new(isa, width).for_each(
+        #[inline(always)]
+        |part| {
+            let mut tile = [isa.f32().zero(); MAX_LANES];
+            for lane in 0..lanes {
+                tile[lane] = column((part.index + lane).min(width - 1));
+            }
+            transpose(isa, &mut tile);
+            for row in 0..lanes {
+                if row < rows {
+                    // SAFETY: the row is in `output`, and as long as the span.
+                    unsafe { part.write(tile[row], output.as_mut_ptr().add(row * width + part.index)) };
                 }
             }
-        }
-    }
-}
-
-#[inline(always)]
-fn sqrt<I: Isa>(isa: I, x: I::F32) -> I::F32 {
-    let mut roots = x.to_array();
-    for lane in 0..lanes::<I>() {
-        roots[lane] = roots[lane].sqrt();
-    }
-    isa.f32().load(roots.as_ref())
+        },
+    );
 }
 
 /// Replaces each value by the logarithm of it or of `floor`, whichever is larger.
