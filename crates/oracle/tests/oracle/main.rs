@@ -1,6 +1,10 @@
 //! One module for each family of ops: `cargo test -p tenrill-oracle FAMILY` runs one.
 
+mod audio;
 mod conv;
 mod conv_fusion;
+mod fourier;
 mod identity;
+mod image;
+mod random;
 mod signatures;
