@@ -2,6 +2,7 @@
 
 pub mod copy;
 pub mod elementwise;
+pub mod interpolate;
 pub mod math;
 pub mod normalize;
 pub mod philox;

@@ -1,30 +1,11 @@
 //! Separable interpolation of images: along each source row once, then between those rows.
 
-use std::array;
 use std::ops::Range;
 
 use num_traits::AsPrimitive;
 use tenrill_graph::prelude::*;
-use tenrill_kernels::{scratch, simd};
-
-/// The `N` source rows or columns that make one of the output, in rising order: nearest, linear or cubic.
-#[derive(Clone, Copy)]
-pub(crate) struct Taps<const N: usize> {
-    pub indices: [usize; N],
-    pub weights: [f32; N],
-}
-
-impl<const N: usize> Taps<N> {
-    #[inline(always)]
-    fn blend(&self, value: impl Fn(usize) -> f32) -> f32 {
-        match N {
-            1 => value(0),
-            // In this form a flat area stays exactly flat, so that 255 is not later truncated to 254.
-            2 => value(0) + (value(N - 1) - value(0)) * self.weights[N - 1],
-            _ => (1..N).fold(value(0) * self.weights[0], |sum, tap| sum + value(tap) * self.weights[tap]),
-        }
-    }
-}
+use tenrill_kernels::interpolate::{Taps, interpolate};
+use tenrill_kernels::scratch;
 
 /// A batch of images of any real dtype, read as `f32`.
 pub(crate) struct Images<'a> {
@@ -87,41 +68,11 @@ impl<'a> Images<'a> {
                 for row in taps.indices {
                     if std::mem::replace(&mut kept_rows[row % N], row) != row {
                         let source = self.row(row, &used, converted);
-                        along_row(source, self.channels, columns, &mut kept[row % N * len..][..len]);
+                        interpolate(source, self.channels, columns, &mut kept[row % N * len..][..len]);
                     }
                 }
-                let rows = taps.indices.map(|row| &kept[row % N * len..]);
-                simd::widened(
-                    #[inline(always)]
-                    || blend_runs(&taps, rows, output),
-                );
+                interpolate(kept, len, &[Taps { indices: taps.indices.map(|row| row % N), ..taps }], output);
             }
         });
-    }
-}
-
-fn along_row<const N: usize>(source: &[f32], channels: usize, columns: &[Taps<N>], output: &mut [f32]) {
-    #[inline(always)]
-    fn pixels<const N: usize>(source: &[f32], channels: usize, columns: &[Taps<N>], output: &mut [f32]) {
-        for (taps, pixel) in columns.iter().zip(output.chunks_exact_mut(channels)) {
-            blend_runs(taps, array::from_fn(|tap| &source[taps.indices[tap] * channels..]), pixel);
-        }
-    }
-    simd::widened(
-        #[inline(always)]
-        || match channels {
-            // Grey and colour pixels are unrolled.
-            1 => pixels(source, 1, columns, output),
-            3 => pixels(source, 3, columns, output),
-            _ => pixels(source, channels, columns, output),
-        },
-    );
-}
-
-#[inline(always)]
-fn blend_runs<const N: usize>(taps: &Taps<N>, runs: [&[f32]; N], output: &mut [f32]) {
-    let (taps, runs): (_, [_; N]) = (*taps, array::from_fn(|tap| &runs[tap][..output.len()]));
-    for (index, value) in output.iter_mut().enumerate() {
-        *value = taps.blend(|tap| runs[tap][index]);
     }
 }

@@ -1,8 +1,9 @@
 //! Ops that resize images of shape `[batch, height, width, channels]`.
 
 use tenrill_graph::prelude::*;
+use tenrill_kernels::interpolate::Taps;
 
-use crate::resample::{Images, Taps};
+use crate::resample::Images;
 use crate::rows_per_task;
 
 macro_rules! signature {
@@ -190,7 +191,7 @@ impl Scale {
     }
 
     fn linear(self, index: usize) -> Taps<2> {
-        Taps::linear(self.position(index), self.last)
+        linear(self.position(index), self.last)
     }
 
     fn cubic(self, index: usize) -> Taps<4> {
@@ -214,26 +215,16 @@ impl Scale {
     }
 }
 
-impl Taps<1> {
-    fn nearest(position: f32, last: usize) -> Self {
-        Self { indices: [(position.round() as usize).min(last)], weights: [1.0] }
-    }
+fn nearest(position: f32, last: usize) -> Taps<1> {
+    Taps { indices: [(position.round() as usize).min(last)], weights: [1.0] }
 }
 
-impl Taps<2> {
-    fn linear(position: f32, last: usize) -> Self {
-        // Casts stand in for `floor` and `ceil`, which are calls on the oldest x86 processors.
-        let below = position as usize;
-        let fraction = (position - below as f32).max(0.0);
-        let indices = [below, below + usize::from(fraction > 0.0)].map(|index| index.min(last));
-        Self { indices, weights: [1.0 - fraction, fraction] }
-    }
-}
-
-impl<const N: usize> Taps<N> {
-    fn shifted(self, by: usize) -> Self {
-        Self { indices: self.indices.map(|index| index + by), ..self }
-    }
+fn linear(position: f32, last: usize) -> Taps<2> {
+    // Casts stand in for `floor` and `ceil`, which are calls on the oldest x86 processors.
+    let below = position as u32;
+    let fraction = (position - below as f32).max(0.0);
+    let (below, above) = (below as usize, below as usize + usize::from(fraction > 0.0));
+    Taps { indices: [below.min(last), above.min(last)], weights: [1.0 - fraction, fraction] }
 }
 
 struct CropAndResize {
@@ -313,8 +304,8 @@ impl Op for CropAndResize {
         let mut output = Tensor::allocate(DType::F32, &shape)?;
         match (output.is_empty(), self.nearest) {
             (true, _) => {}
-            (_, true) => self.crop(host.pool(), inputs, &mut output, Taps::nearest)?,
-            (_, false) => self.crop(host.pool(), inputs, &mut output, Taps::linear)?,
+            (_, true) => self.crop(host.pool(), inputs, &mut output, nearest)?,
+            (_, false) => self.crop(host.pool(), inputs, &mut output, linear)?,
         }
         Ok(outputs![output])
     }

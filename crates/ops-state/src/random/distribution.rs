@@ -29,7 +29,7 @@ impl Distribution {
         match (self, output.dtype()) {
             (Self::Integers, _) => draw.integers(&inputs[inputs.len() - 2], &inputs[inputs.len() - 1], output)?,
             (Self::Uniform, DType::F64) => draw.blocks(output.values_mut()?, uniform_doubles),
-            (Self::Uniform, DType::F32) => draw.blocks(output.values_mut()?, |block| block.map(uniform_float)),
+            (Self::Uniform, DType::F32) => draw.blocks(output.values_mut()?, uniform_floats),
             (Self::Uniform, DType::F16) => {
                 draw.blocks(output.values_mut()?, |block| block.map(|word| f16::from_f32(fraction::<10>(word))));
             }
@@ -126,18 +126,19 @@ fn fraction<const BITS: u32>(word: u32) -> f32 {
 }
 
 #[inline]
-fn uniform_float(word: u32) -> f32 {
-    fraction::<23>(word)
+fn uniform_floats([a, b, c, d]: [u32; 4]) -> [f32; 4] {
+    [fraction::<23>(a), fraction::<23>(b), fraction::<23>(c), fraction::<23>(d)]
 }
 
 fn uniform_doubles([a, b, c, d]: [u32; 4]) -> [f64; 2] {
     [join(a, b), join(c, d)].map(|bits| (bits % (1 << 52)) as f64 * f64::EPSILON)
 }
 
-fn normal_floats([a, b, c, d]: [u32; 4]) -> [f32; 4] {
-    let pair = |distance, angle| {
-        let radius = (-2.0 * uniform_float(distance).max(LEAST_UNIFORM as f32).ln()).sqrt();
-        let (sin, cos) = ((TAU * f64::from(uniform_float(angle))) as f32).sin_cos();
+fn normal_floats(block: [u32; 4]) -> [f32; 4] {
+    let [a, b, c, d] = uniform_floats(block);
+    let pair = |distance: f32, angle: f32| {
+        let radius = (-2.0 * distance.max(LEAST_UNIFORM as f32).ln()).sqrt();
+        let (sin, cos) = ((TAU * f64::from(angle)) as f32).sin_cos();
         [radius * sin, radius * cos]
     };
     let ([a, b], [c, d]) = (pair(a, b), pair(c, d));
