@@ -13,6 +13,7 @@ mod planes;
 mod prepare;
 mod prune;
 mod simplify;
+mod spectra;
 mod windows;
 
 use tenrill_graph::Fact;
@@ -41,6 +42,7 @@ const REWRITES: &[Pass] = &[
     simplify,
     planes::split_into_planes,
     elementwise::fuse_elementwise,
+    spectra::fuse_spectra,
 ];
 
 /// Rewrites a program for any sizes of its parameters. It is valid while the returned snapshots are current.

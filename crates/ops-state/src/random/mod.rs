@@ -54,6 +54,7 @@ pub const OPS: &[OpType] = &[
 
 /// TensorFlow's numbers for algorithms.
 const PHILOX: i32 = 1;
+const THREEFRY: i32 = 2;
 const ANY_ALGORITHM: i32 = 3;
 
 /// A node's stream, which each run takes its own part of.
@@ -95,7 +96,8 @@ impl Source {
                     algorithm.shape()
                 );
                 let algorithm = *algorithm.item()?;
-                ensure!(matches!(algorithm, PHILOX | ANY_ALGORITHM), "only Philox is supported, got alg {algorithm}");
+                ensure!(algorithm != THREEFRY, Unimplemented, "ThreeFry is not supported: use Philox");
+                ensure!(matches!(algorithm, PHILOX | ANY_ALGORITHM), "alg {algorithm} names no algorithm");
                 let counter = counter.values()?;
                 Ok(Philox { key: *key.item()?, counter: join(counter[0], counter[1]) })
             }

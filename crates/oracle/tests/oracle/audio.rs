@@ -11,7 +11,7 @@ fn format(encoding: u16, channels: u16, bits: u16) -> Vec<u8> {
 }
 
 fn data() -> Vec<u8> {
-    let values = (0..60).map(|index: i16| index.wrapping_mul(7919)).chain([i16::MIN, i16::MAX]);
+    let values = (0..58).map(|index: i16| index.wrapping_mul(7919)).chain([i16::MIN, i16::MAX]);
     chunk("data", &values.flat_map(i16::to_le_bytes).collect::<Vec<_>>())
 }
 

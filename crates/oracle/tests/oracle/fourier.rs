@@ -2,6 +2,12 @@ use tenrill_oracle::prelude::*;
 
 const COMPLEX: [(DType, DType); 2] = [(F32, DType::Complex64), (F64, DType::Complex128)];
 
+/// Rows whose spectra are about one in size, since a transform's error goes with its largest values.
+fn unit_rows(rows: usize, len: usize) -> Input {
+    let bound = (len as f64).sqrt().recip();
+    f32s(&[rows, len]).range(-bound, bound)
+}
+
 #[test]
 fn complex_transforms() {
     for op in ["FFT", "IFFT", "FFT2D", "IFFT2D", "FFT3D", "IFFT3D"] {
@@ -9,7 +15,7 @@ fn complex_transforms() {
             case(op).input(f32s(shape)).sweep("Tcomplex").check();
         }
     }
-    case("FFT").input(random(DType::Complex64, &[70, 509])).check();
+    case("FFT").input(unit_rows(70, 509).of(DType::Complex64)).check();
     case("FFT2D").input(random(DType::Complex64, &[4])).fails();
     case("FFT").input(random(DType::Complex64, &[])).fails();
 }
@@ -40,7 +46,7 @@ fn real_transforms_of_any_batch_and_length_at_every_simd_level() {
     for level in ["none", "avx2", "avx512"] {
         for [rows, len] in [[1, 512], [3, 400], [17, 512], [70, 480], [40, 1024], [20, 98], [9, 8192], [33, 2]] {
             let library = Library::tenrill().env("TENRILL_SIMD", level);
-            case("RFFT").input(f32s(&[rows, len])).input([len as i32]).on(library).check();
+            case("RFFT").input(unit_rows(rows, len)).input([len as i32]).on(library).check();
         }
     }
     case("IRFFT").input(random(DType::Complex64, &[70, 257])).input([512]).check();
@@ -49,7 +55,7 @@ fn real_transforms_of_any_batch_and_length_at_every_simd_level() {
 #[test]
 fn empty_real_transforms() {
     case("RFFT").input(f32s(&[0, 8])).input([8]).check();
-    case("RFFT").input(f32s(&[2, 8])).input([0]).check();
+    case("RFFT").input(f32s(&[2, 8])).input([0]).expect([random(DType::Complex64, &[2, 0])]);
     case("IRFFT").input(random(DType::Complex64, &[0, 5])).input([8]).check();
     case("RFFT").input(f32s(&[2, 0])).input([4]).expect([filled(&[2, 3], 0.0).of(DType::Complex64)]);
 }

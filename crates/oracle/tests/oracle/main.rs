@@ -8,3 +8,4 @@ mod identity;
 mod image;
 mod random;
 mod signatures;
+mod spectra_fusion;
