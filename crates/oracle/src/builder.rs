@@ -127,7 +127,7 @@ impl Builder {
                 is_stateful: inner.nodes.borrow().iter().any(|node| signature(&node.op).is_stateful),
                 ..Default::default()
             }),
-            node_def: inner.nodes.take().split_off(parameters.len()),
+            node_def: inner.nodes.borrow()[parameters.len()..].into(),
             ..Default::default()
         };
         self.functions.borrow_mut().extend(inner.functions.take().into_iter().chain([definition]));
