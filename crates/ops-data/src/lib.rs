@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod bincount;
-mod example;
+pub mod example;
 mod indices;
 mod ragged;
 pub mod segment;

@@ -3,7 +3,9 @@
 mod activations;
 mod convolutions;
 mod elementwise;
+mod embedding;
 mod epilogue;
+mod features;
 mod formula;
 mod freeze;
 mod hoist;
@@ -43,6 +45,8 @@ const REWRITES: &[Pass] = &[
     planes::split_into_planes,
     elementwise::fuse_elementwise,
     spectra::fuse_spectra,
+    embedding::fuse_lookups,
+    features::parse_into_matrices,
 ];
 
 /// Rewrites a program for any sizes of its parameters. It is valid while the returned snapshots are current.

@@ -1,7 +1,9 @@
 //! Turns one feature of every record into tensors.
 
 use tenrill_graph::prelude::*;
+use tenrill_tensor::Error;
 
+use super::locate::Features;
 use super::wire::{self, Value};
 use crate::indices::{sparse_layout, splits_tensor};
 
@@ -10,6 +12,8 @@ use crate::indices::{sparse_layout, splits_tensor};
 pub struct Column {
     pub dtype: DType,
     pub form: Form,
+    /// Whether it is read only as part of a matrix.
+    pub is_hidden: bool,
 }
 
 #[derive(Clone)]
@@ -23,9 +27,6 @@ pub enum Form {
         padded: bool,
     },
 }
-
-/// One feature of each record, as its `Feature` message. That is empty where the record has none.
-pub type Features<'a> = std::iter::StepBy<std::slice::Iter<'a, &'a [u8]>>;
 
 /// Sparse indices, values and dense shape; ragged values and splits; or dense values.
 pub type Tensors = SmallVec<[Tensor; 3]>;
@@ -64,22 +65,32 @@ impl Column {
     }
 }
 
+#[cold]
+pub fn malformed(record: usize) -> Error {
+    error!("its values in record {record} are malformed")
+}
+
+#[inline(always)]
+pub fn list_message<T: Element>(record: usize, feature: &[u8]) -> Result<&[u8]> {
+    if feature.is_empty() {
+        return Ok(feature);
+    }
+    let (dtype, list) = wire::list(feature).ok_or_else(|| malformed(record))?;
+    ensure!(dtype == T::DTYPE, "expected {}, but record {record} holds {dtype}", T::DTYPE);
+    Ok(list)
+}
+
 /// The list message of a feature, and the number of values in it.
 #[inline(always)]
-fn list<T: Value>(record: usize, feature: &[u8]) -> Result<(&[u8], usize)> {
-    if feature.is_empty() {
-        return Ok((feature, 0));
-    }
-    let malformed = || error!("its values in record {record} are malformed");
-    let (dtype, list) = wire::list(feature).ok_or_else(malformed)?;
-    ensure!(dtype == T::DTYPE, "expected {}, but record {record} holds {dtype}", T::DTYPE);
-    Ok((list, T::count(list).ok_or_else(malformed)?))
+pub fn list<T: Value>(record: usize, feature: &[u8]) -> Result<(&[u8], usize)> {
+    let list = list_message::<T>(record, feature)?;
+    Ok((list, T::count(list).ok_or_else(|| malformed(record))?))
 }
 
 #[inline(always)]
 fn lists<T: Value>(features: Features<'_>) -> Result<Vec<(&[u8], usize)>> {
     let mut lists = Vec::with_capacity(features.len());
-    for (record, feature) in features.enumerate() {
+    for (record, feature) in features {
         lists.push(list::<T>(record, feature)?);
     }
     Ok(lists)
@@ -91,21 +102,32 @@ fn fixed<T: Value>(features: Features, batch: &[usize], block: &[usize], default
         "its shape is {block:?}, but its default has shape {:?}",
         default.shape()
     );
-    let (len, default) = (element_count(block)?, default.values::<T>()?);
     let mut values = Tensor::allocate(T::DTYPE, &batch.iter().chain(block).copied().collect::<Shape>())?;
-    let output = values.values_mut::<T>()?;
-    for (record, feature) in features.enumerate() {
-        let output = &mut output[record * len..][..len];
+    let len = element_count(block)?;
+    write_fixed::<T>(features, len, default.values()?, values.values_mut()?, len)?;
+    Ok(smallvec![values])
+}
+
+/// Writes the `len` values of each record, `stride` apart. The default is as long, or empty.
+pub fn write_fixed<T: Value>(
+    features: Features,
+    len: usize,
+    default: &[T],
+    output: &mut [T],
+    stride: usize,
+) -> Result<()> {
+    for (row, (record, feature)) in features.enumerate() {
+        let output = &mut output[row * stride..][..len];
         if feature.is_empty() {
             ensure!(!default.is_empty(), "record {record} lacks it, and it has no default");
             output.clone_from_slice(default);
         } else {
             let (list, count) = list::<T>(record, feature)?;
-            ensure!(count == len, "record {record} holds {count} values, but its shape is {block:?}");
+            ensure!(count == len, "expected {len} values, but record {record} holds {count}");
             T::decode_list(list, output);
         }
     }
-    Ok(smallvec![values])
+    Ok(())
 }
 
 fn padded<T: Value>(features: Features, batch: &[usize], block: &[usize], padding: &Tensor) -> Result<Tensors> {

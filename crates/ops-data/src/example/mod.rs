@@ -1,16 +1,16 @@
 //! Parsing `tf.Example` records: first find each record's features, then read them column by column.
 
 mod column;
+mod locate;
+pub mod matrix;
 mod wire;
 
-use std::sync::OnceLock;
-
 use column::{Column, Form, Tensors};
-use rustc_hash::FxHashMap;
+use locate::{Keys, Located};
+use matrix::{Block, Source};
 use tenrill_graph::prelude::*;
 
-use crate::indices::{filled, sparse_matrix_facts, vector_fact};
-use crate::strings::quoted;
+use crate::indices::{sparse_matrix_facts, vector_fact};
 
 pub const OPS: &[OpType] = &[
     op!(
@@ -39,7 +39,7 @@ pub const OPS: &[OpType] = &[
 const PARALLEL_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
-struct ParseExample {
+pub struct ParseExample {
     /// The sparse columns, then the dense ones, then the ragged ones.
     columns: Vec<Column>,
     /// How many there are of each of those three.
@@ -48,6 +48,8 @@ struct ParseExample {
     is_v2: bool,
     /// Read once, where they are constant.
     keys: Option<Keys>,
+    /// Further outputs, which the compiler adds.
+    matrices: Vec<Vec<Block>>,
 }
 
 impl ParseExample {
@@ -61,15 +63,16 @@ impl ParseExample {
             counts == declared && node.get_or("Ndense", dense.len())? == dense.len(),
             "there are {counts:?} sparse, dense and ragged types, but other attrs count {declared:?} features"
         );
-        let mut columns: Vec<_> = sparse.into_iter().map(|dtype| Column { dtype, form: Form::Sparse }).collect();
+        let column = |dtype, form| Column { dtype, form, is_hidden: false };
+        let mut columns: Vec<_> = sparse.into_iter().map(|dtype| column(dtype, Form::Sparse)).collect();
         for (dtype, shape) in dense.into_iter().zip(shapes) {
             let padded = shape.dims().is_some_and(|dims| dims.first() == Some(&Dim::UNKNOWN));
             let block = shape.dims().and_then(|dims| Dim::concrete(&dims[padded.into()..]).ok());
             let block = block.ok_or_else(|| error!("only the first size of {shape:?} may be unknown"))?;
-            columns.push(Column { dtype, form: Form::Dense { block, padded } });
+            columns.push(column(dtype, Form::Dense { block, padded }));
         }
-        columns.extend(ragged.into_iter().zip(splits).map(|(dtype, of)| Column { dtype, form: Form::Ragged(of) }));
-        Ok(Self { columns, counts, is_v2, keys: None })
+        columns.extend(ragged.into_iter().zip(splits).map(|(dtype, of)| column(dtype, Form::Ragged(of))));
+        Ok(Self { columns, counts, is_v2, keys: None, matrices: Vec::new() })
     }
 
     /// Which inputs hold the keys. The dense defaults follow them.
@@ -87,38 +90,69 @@ impl ParseExample {
         Keys::new(names)
     }
 
-    /// The `Feature` message of each column of each record.
-    fn locate<'a>(&self, records: &'a [ByteString], keys: &Keys, pool: Pool) -> Result<Vec<&'a [u8]>> {
-        let width = self.columns.len().max(1);
-        let mut features = filled(element_count(&[records.len(), width])?, &[][..])?;
-        let (per_task, malformed) = (records.len().div_ceil(pool.threads() * 2), OnceLock::new());
-        pool.chunks(&mut features, per_task * width, |task, rows| {
-            for (record, row) in (task * per_task..).zip(rows.chunks_exact_mut(width)) {
-                let parsed = wire::for_each_feature(&records[record], |key, feature| {
-                    // The last entry with a key wins, except that a dense column passes over empty ones.
-                    if let Some(&column) = keys.columns.get(key)
-                        && !(feature.is_empty() && matches!(self.columns[column].form, Form::Dense { .. }))
-                    {
-                        row[column] = feature;
-                    }
-                });
-                if parsed.is_none() {
-                    malformed.get_or_init(|| record);
-                }
+    /// Which of `count` inputs is the default of a dense column.
+    fn default_input(&self, column: usize, count: usize) -> Option<usize> {
+        let [sparse, dense, _] = self.counts;
+        (sparse..sparse + dense).contains(&column).then(|| count + column - sparse - dense)
+    }
+
+    /// The feature that each output but the matrices comes from.
+    pub fn output_features(&self) -> SmallVec<[usize; 1]> {
+        self.arrange(Some)
+    }
+
+    pub fn is_sparse(&self, feature: usize) -> bool {
+        matches!(self.columns[feature].form, Form::Sparse)
+    }
+
+    /// A feature as a block of a matrix, if it is float32 of a fixed size and its default is constant.
+    pub fn float_block(&self, feature: usize, inputs: &[&Fact]) -> Option<Block> {
+        let Column { dtype: DType::F32, form: Form::Dense { block, padded: false }, .. } = &self.columns[feature]
+        else {
+            return None;
+        };
+        let default = inputs[self.default_input(feature, inputs.len())?].constant()?.clone();
+        let width = element_count(block).ok().filter(|_| default.is_empty() || default.shape() == &block[..])?;
+        Some(Block { feature, width, source: Source::Floats { default } })
+    }
+
+    /// This parser, for a vector of records, with these matrices after its outputs.
+    pub fn with_matrices(&self, matrices: Vec<Vec<Block>>) -> Self {
+        Self { matrices, ..self.clone() }
+    }
+
+    /// This parser without the outputs of features that are not `needed`, where a matrix reads and so checks them.
+    pub fn hiding(&self, needed: impl Fn(usize) -> bool) -> Self {
+        let mut parser = self.clone();
+        for block in self.matrices.iter().flatten() {
+            parser.columns[block.feature].is_hidden = !needed(block.feature);
+        }
+        parser
+    }
+
+    fn read_columns(&self, located: &Located, inputs: &Inputs, pool: Pool) -> Result<Outputs> {
+        let mut results: Vec<Result<Tensors>> = self.columns.iter().map(|_| Ok(Tensors::new())).collect();
+        pool.chunks(&mut results, 1, |index, result| {
+            if let column @ Column { is_hidden: false, .. } = &self.columns[index] {
+                let default = self.default_input(index, inputs.len()).map(|input| &inputs[input]);
+                let tensors = column.read(located.features(index, 0..located.records), inputs[0].shape(), default);
+                result[0] = tensors.context(|| located.name(index));
             }
         });
-        match malformed.get() {
-            Some(&record) => bail!("record {record} is not a tf.Example: {}", quoted(&records[record])),
-            None => Ok(features),
+        let mut columns = Vec::with_capacity(results.len());
+        for tensors in results {
+            columns.push(tensors?.into_iter());
         }
+        Ok(self.arrange(|column| columns[column].next()))
     }
 
     /// Puts each column's results in the order of the outputs.
     fn arrange<T>(&self, mut part: impl FnMut(usize) -> Option<T>) -> SmallVec<[T; 1]> {
         let [sparse, dense, ragged] = self.counts;
-        let mut results = SmallVec::with_capacity(3 * sparse + dense + 2 * ragged);
+        let mut results = SmallVec::new();
         for (first, count, parts) in [(0, sparse, 3), (sparse, dense, 1), (sparse + dense, ragged, 2)] {
-            (0..parts).for_each(|_| results.extend((first..first + count).filter_map(&mut part)));
+            let shown = (first..first + count).filter(|&column| !self.columns[column].is_hidden);
+            (0..parts).for_each(|_| results.extend(shown.clone().filter_map(&mut part)));
         }
         results
     }
@@ -139,7 +173,10 @@ impl Op for ParseExample {
             }
         };
         let mut columns: Vec<_> = self.columns.iter().map(|column| facts(column).into_iter()).collect();
-        Ok(self.arrange(|column| columns[column].next()))
+        let mut facts = self.arrange(|column| columns[column].next());
+        facts
+            .extend(self.matrices.iter().map(|blocks| Fact::new([Dim::product(&batch), matrix::width(blocks).into()])));
+        Ok(facts)
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
@@ -156,46 +193,23 @@ impl Op for ParseExample {
         };
         let bytes: usize = records.iter().map(|record| record.len()).sum();
         let pool = if bytes < PARALLEL_BYTES { Pool::SERIAL } else { host.pool() };
-        let features = self.locate(records, keys, pool)?;
-
-        let [sparse, dense, _] = self.counts;
-        let mut results: Vec<Result<Tensors>> = self.columns.iter().map(|_| Ok(Tensors::new())).collect();
-        pool.chunks(&mut results, 1, |column, result| {
-            let features = features[column.min(features.len())..].iter().step_by(self.columns.len());
-            let default =
-                (sparse..sparse + dense).contains(&column).then(|| &inputs[inputs.len() + column - sparse - dense]);
-            let tensors = self.columns[column].read(features, batch, default);
-            result[0] = tensors.context(|| format!("feature {}", quoted(&keys.names[column])));
-        });
-        let mut columns = Vec::with_capacity(results.len());
-        for tensors in results {
-            columns.push(tensors?.into_iter());
+        let located = Located::new(records, &self.columns, keys, pool)?;
+        let any_shown = self.columns.iter().any(|column| !column.is_hidden);
+        let mut outputs = if any_shown { self.read_columns(&located, inputs, pool)? } else { Outputs::new() };
+        for blocks in &self.matrices {
+            outputs.push(matrix::read(blocks, &located, pool)?);
         }
-        Ok(self.arrange(|column| columns[column].next()))
+        Ok(outputs)
     }
 
     fn prepare(&self, inputs: &[&Fact], _: &mut dyn Packer) -> Result<Option<Prepared>> {
+        if self.keys.is_some() {
+            return Ok(None);
+        }
         let key_inputs = self.key_inputs();
         let constants: Option<Vec<_>> = inputs[key_inputs.clone()].iter().map(|fact| fact.constant()).collect();
         let keys = constants.and_then(|tensors| self.read_keys(tensors.into_iter()).ok());
         let kept = (0..inputs.len()).filter(|index| !key_inputs.contains(index));
         Ok(keys.map(|keys| Prepared::new(Self { keys: Some(keys), ..self.clone() }, kept)))
-    }
-}
-
-/// The key of each column.
-#[derive(Clone)]
-struct Keys {
-    names: Vec<ByteString>,
-    columns: FxHashMap<Box<[u8]>, usize>,
-}
-
-impl Keys {
-    fn new(names: Vec<ByteString>) -> Result<Self> {
-        let mut columns = FxHashMap::default();
-        for (column, name) in names.iter().enumerate() {
-            ensure!(columns.insert(name[..].into(), column).is_none(), Internal, "key {} is given twice", quoted(name));
-        }
-        Ok(Self { names, columns })
     }
 }

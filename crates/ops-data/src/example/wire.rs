@@ -87,6 +87,15 @@ pub fn list(mut feature: &[u8]) -> Option<(DType, &[u8])> {
     }
 }
 
+#[inline(always)]
+pub fn for_each_string(mut list: &[u8], mut visit: impl FnMut(&[u8])) -> Option<()> {
+    while !list.is_empty() {
+        let (FIRST, string) = field(&mut list)? else { return None };
+        visit(string);
+    }
+    Some(())
+}
+
 /// What a list message holds. Numbers may be packed or not.
 pub trait Value: Element {
     /// The number of values in one field of the list.

@@ -1,6 +1,7 @@
 //! Reducing the rows of a tensor by segment.
 
-mod bags;
+pub(crate) mod bags;
+pub mod lookup;
 pub(crate) mod number;
 
 use bags::Bags;

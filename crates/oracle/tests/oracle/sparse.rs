@@ -133,7 +133,13 @@ fn ragged_gather() {
 
 #[test]
 fn ragged_range() {
-    case("RaggedRange").input([0, 5, 8, 3]).input([3, 5, 1, 9]).input([1, 1, -3, -2]).sweep("T").sweep("Tsplits").check();
+    case("RaggedRange")
+        .input([0, 5, 8, 3])
+        .input([3, 5, 1, 9])
+        .input([1, 1, -3, -2])
+        .sweep("T")
+        .sweep("Tsplits")
+        .check();
     case("RaggedRange").input(0.0).input([1.0, 0.3, 0.75]).input(0.1).check();
     case("RaggedRange").input(0).input(3).input(2).check();
     case("RaggedRange").input(i32s(&[0])).input(3).input(1).check();
