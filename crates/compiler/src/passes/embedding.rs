@@ -16,10 +16,7 @@ use tenrill_ops::data::segment::SparseSegment;
 use tenrill_ops::data::segment::lookup::Lookup;
 use tenrill_ops::data::sparse::{FillEmptyRows, SparseReshape};
 use tenrill_ops::data::unique::Unique;
-use tenrill_ops::math::cast::Cast;
-use tenrill_ops::math::compare::{Compare, Comparison};
-use tenrill_ops::math::reduce::{Reduce, Reduction};
-use tenrill_ops::math::select::Select;
+use tenrill_ops::math::{Cast, Compare, Comparison, Reduce, Reduction, Select};
 use tenrill_tensor::{DType, Result, Tensor};
 
 use super::simplify;

@@ -52,6 +52,7 @@ impl Column {
             start += count;
         }
         Ok(match self.form {
+            Form::Ragged(splits) if batch.is_empty() => smallvec![values, Tensor::allocate(splits, &[0])?],
             Form::Ragged(splits) => smallvec![values, splits_tensor(splits, counts)?],
             _ if batch.is_empty() => {
                 let positions: Vec<_> = (0..total as i64).collect();

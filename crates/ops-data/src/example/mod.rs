@@ -166,7 +166,8 @@ impl Op for ParseExample {
         let facts = |column: &Column| match (&column.form, &batch[..]) {
             (Form::Sparse, &[rows]) => sparse_matrix_facts(rows).to_vec(),
             (Form::Sparse, _) => vec![Fact::new([Dim::UNKNOWN, Dim::ONE]), Fact::of_rank(1), vector_fact(Dim::ONE)],
-            (Form::Ragged(_), _) => vec![Fact::of_rank(1), vector_fact(Dim::product(&batch) + Dim::ONE)],
+            (Form::Ragged(_), &[rows]) => vec![Fact::of_rank(1), vector_fact(rows + Dim::ONE)],
+            (Form::Ragged(_), _) => vec![Fact::of_rank(1), vector_fact(Dim::ZERO)],
             (Form::Dense { block, padded }, _) => {
                 let blocks = &[Dim::UNKNOWN][..usize::from(*padded)];
                 vec![Fact::new(&[&batch, blocks, Dim::slice(block)].concat()[..])]

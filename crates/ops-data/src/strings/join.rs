@@ -81,7 +81,7 @@ impl ReduceJoin {
     fn shape(&self, input: &[Dim], axes: &[i64]) -> Result<(Shape, Dims)> {
         let mut reduced = Shape::new();
         for &axis in axes {
-            let axis = resolve_axis(axis, input.len())?;
+            let axis = resolve_axis(axis, input.len()).map_err(|error| error!(OutOfRange, "{error}"))?;
             ensure!(!reduced.contains(&axis), "axis {axis} is in {axes:?} twice");
             reduced.push(axis);
         }

@@ -16,9 +16,7 @@ pub const OPS: &[OpType] = &[
     op!(
         "StringSplitV2",
         "(input: string, sep: string) -> (indices: int64, values: string, shape: int64) where maxsplit: int = -1",
-        |node| Split::AtSeparator {
-            max_splits: usize::try_from(node.get::<i64>("maxsplit")?).ok().filter(|&max| max > 0).unwrap_or(usize::MAX)
-        }
+        |node| Split::AtSeparator { max_splits: usize::try_from(node.get::<i64>("maxsplit")?).unwrap_or(usize::MAX) }
     ),
 ];
 
@@ -88,6 +86,7 @@ impl Op for Split {
                     tokens.extend(pieces.filter(|piece| keep_empty || !piece.is_empty()).map(byte_string));
                 })
             }
+            Self::AtSeparator { max_splits: 0 } => split_each(strings, |text, tokens| tokens.push(byte_string(text))),
             Self::AtSeparator { max_splits } if separator.is_empty() => {
                 split_each(strings, |text, tokens| split_at_spaces(text, max_splits, tokens))
             }

@@ -28,7 +28,11 @@ pub const OPS: &[OpType] = &[
         "(input_values: int32, input_splits: Tsplits) -> (output: string) where \
          errors: {'ignore', 'replace', 'strict'} = 'replace'; output_encoding: {'UTF-8', 'UTF-16-BE', 'UTF-32-BE'}; \
          replacement_char: int = 65533; Tsplits: {indices} = int64",
-        |node| Encode { encoding: Encoding::named(node.get("output_encoding")?)?, on_error: OnError::new(node)? }
+        |node| Encode {
+            encoding: Encoding::named(node.get("output_encoding")?)?,
+            on_error: OnError::new(node)?,
+            replacement: replacement(node)?
+        }
     ),
 ];
 
@@ -100,25 +104,32 @@ impl Encoding {
 enum OnError {
     Fail,
     Skip,
-    Replace(u32),
+    Replace,
 }
 
 impl OnError {
     fn new(node: &Setup) -> Result<Self> {
-        let replacement: i64 = node.get("replacement_char")?;
-        ensure!((0..=i64::from(char::MAX as u32)).contains(&replacement), "{replacement} is not a code point");
         Ok(match node.get("errors")? {
             "strict" => Self::Fail,
             "ignore" => Self::Skip,
-            _ => Self::Replace(replacement as u32),
+            _ => Self::Replace,
         })
     }
+}
+
+fn replacement(node: &Setup) -> Result<u32> {
+    let code: i64 = node.get("replacement_char")?;
+    u32::try_from(code)
+        .ok()
+        .filter(|&code| code <= char::MAX.into())
+        .ok_or_else(|| error!("{code} is not a code point"))
 }
 
 struct Decode {
     encoding: Encoding,
     on_error: OnError,
-    rejects_controls: bool,
+    replacement: u32,
+    replaces_controls: bool,
     splits_type: DType,
     with_offsets: bool,
 }
@@ -128,7 +139,8 @@ impl Decode {
         Ok(Self {
             encoding: Encoding::named(node.get("input_encoding")?)?,
             on_error: OnError::new(node)?,
-            rejects_controls: node.get("replace_control_characters")?,
+            replacement: replacement(node)?,
+            replaces_controls: node.get("replace_control_characters")?,
             splits_type: node.get("Tsplits")?,
             with_offsets: node.signature.output_arg.len() == 3,
         })
@@ -149,13 +161,12 @@ impl Op for Decode {
             let (before, mut at) = (codes.len(), 0);
             while at < text.len() {
                 let (character, len) = self.encoding.first(&text[at..]);
-                let code =
-                    match (character.filter(|&character| !self.rejects_controls || character >= ' '), self.on_error) {
-                        (Some(character), _) => Some(character as i32),
-                        (None, OnError::Fail) => bail!("{} is malformed at byte {at}", quoted(text)),
-                        (None, OnError::Skip) => None,
-                        (None, OnError::Replace(code)) => Some(code as i32),
-                    };
+                let code = match (character, self.on_error) {
+                    (Some(character), _) if character >= ' ' || !self.replaces_controls => Some(character as i32),
+                    (None, OnError::Fail) => bail!("{} is malformed at byte {at}", quoted(text)),
+                    (_, OnError::Skip) => None,
+                    _ => Some(self.replacement as i32),
+                };
                 codes.extend(code);
                 offsets.extend(code.filter(|_| self.with_offsets).map(|_| at as i64));
                 at += len;
@@ -172,6 +183,7 @@ impl Op for Decode {
 struct Encode {
     encoding: Encoding,
     on_error: OnError,
+    replacement: u32,
 }
 
 impl Op for Encode {
@@ -189,7 +201,7 @@ impl Op for Encode {
                     (Some(character), _) => character,
                     (None, OnError::Fail) => bail!("{code} is not a Unicode character"),
                     (None, OnError::Skip) => continue,
-                    (None, OnError::Replace(code)) => char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER),
+                    (None, OnError::Replace) => char::from_u32(self.replacement).unwrap_or(char::REPLACEMENT_CHARACTER),
                 };
                 self.encoding.append(character, text);
             }

@@ -3,6 +3,7 @@
 mod audio;
 mod conv;
 mod conv_fusion;
+mod features;
 mod fourier;
 mod identity;
 mod image;

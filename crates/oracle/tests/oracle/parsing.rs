@@ -11,26 +11,26 @@ fn field(number: u8, payload: &[u8]) -> Vec<u8> {
     [&bytes, payload].concat()
 }
 
-fn words(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
+pub fn words(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
     field(1, &words.iter().flat_map(|word| field(1, word.as_ref())).collect::<Vec<_>>())
 }
 
-fn floats(values: &[f32]) -> Vec<u8> {
+pub fn floats(values: &[f32]) -> Vec<u8> {
     field(2, &field(1, &values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>()))
 }
 
-fn integers(values: &[i64]) -> Vec<u8> {
+pub fn integers(values: &[i64]) -> Vec<u8> {
     let mut packed = Vec::new();
     values.iter().for_each(|&value| prost::encoding::encode_varint(value as u64, &mut packed));
     field(3, &field(1, &packed))
 }
 
-fn record(features: &[(&str, Vec<u8>)]) -> Vec<u8> {
+pub fn record(features: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let entry = |(key, feature): &(&str, Vec<u8>)| field(1, &[field(1, key.as_bytes()), field(2, feature)].concat());
     field(1, &features.iter().flat_map(entry).collect::<Vec<_>>())
 }
 
-fn batch(records: &[Vec<u8>]) -> Input {
+pub fn batch(records: &[Vec<u8>]) -> Input {
     strings(&[records.len()], records)
 }
 
@@ -118,7 +118,10 @@ fn unusual_encodings() {
 #[test]
 fn malformed_records() {
     let whole = record(&[("s", words(&["abc"])), ("i", integers(&[300]))]);
-    (1..whole.len()).for_each(|len| drop(parse(batch(&[whole[..len].to_vec()]), &EVERY_TYPE, &[], &[]).fails()));
+    // TensorFlow takes a record that is cut between two features for a whole one.
+    for len in 1..whole.len() {
+        parse(batch(&[whole[..len].to_vec()]), &EVERY_TYPE, &[], &[]).expect_code(Code::InvalidArgument);
+    }
     for feature in [field(3, &field(1, &[0x80])), field(4, &[]), floats(&[1.0])] {
         parse(batch(&[record(&[("i", feature)])]), &EVERY_TYPE, &[], &[]).fails();
     }

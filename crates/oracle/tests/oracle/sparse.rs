@@ -71,7 +71,7 @@ fn cross() {
             .attr("num_buckets", buckets)
             .attr("hash_key", 0xdecafcaffei64)
             .attr("out_type", out_type)
-            .attr("internal_type", out_type)
+            .attr("internal_type", I64)
     };
     cross(i64s(&[6, 2]), I64, 0).check();
     cross(random(DType::String, &[6, 1]), I64, 100).check();
