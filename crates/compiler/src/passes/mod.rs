@@ -38,6 +38,8 @@ const REWRITES: &[Pass] = &[
     hoist::hoist_invariants,
     simplify,
     // Fusions: the large patterns first, then epilogues, then what is left of elementwise math.
+    embedding::fuse_lookups,
+    features::parse_into_matrices,
     epilogue::fuse_epilogues,
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,
@@ -45,8 +47,6 @@ const REWRITES: &[Pass] = &[
     planes::split_into_planes,
     elementwise::fuse_elementwise,
     spectra::fuse_spectra,
-    embedding::fuse_lookups,
-    features::parse_into_matrices,
 ];
 
 /// Rewrites a program for any sizes of its parameters. It is valid while the returned snapshots are current.

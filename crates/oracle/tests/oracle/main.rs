@@ -11,7 +11,6 @@ mod parsing;
 mod random;
 mod segments;
 mod signatures;
-mod signatures;
 mod sparse;
 mod spectra_fusion;
 mod strings;
