@@ -40,13 +40,13 @@ const REWRITES: &[Pass] = &[
     // Fusions: the large patterns first, then epilogues, then what is left of elementwise math.
     embedding::fuse_lookups,
     features::parse_into_matrices,
+    spectra::fuse_spectra,
     epilogue::fuse_epilogues,
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,
     simplify,
     planes::split_into_planes,
     elementwise::fuse_elementwise,
-    spectra::fuse_spectra,
 ];
 
 /// Rewrites a program for any sizes of its parameters. It is valid while the returned snapshots are current.
