@@ -7,6 +7,7 @@ mod features;
 mod fourier;
 mod identity;
 mod image;
+mod math;
 mod parsing;
 mod random;
 mod segments;
