@@ -45,6 +45,7 @@ const REWRITES: &[Pass] = &[
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,
     simplify,
+    spectra::fuse_spectra,
     planes::split_into_planes,
     elementwise::fuse_elementwise,
 ];
