@@ -23,15 +23,18 @@ const FUNCTIONS: &[(f64, f64, &str)] = &[
 fn functions_of_one_tensor() {
     for &(low, high, ops) in FUNCTIONS {
         for op in ops.split(' ') {
-            case(op).input(f32s(&[3, 13]).range(low, high)).sweep("T").check();
+            // TensorFlow's bfloat16 softplus is its argument from 2.85 on, which is several units too low.
+            let inexact: &[DType] = if op == "Softplus" { &[BF16] } else { &[] };
+            case(op).input(f32s(&[3, 13]).range(low, high)).sweep_except("T", inexact).check();
             // TensorFlow's float64 error functions give NaN for infinity.
-let dtypes: &[DType] = if op.starts_with("Erf") { &[F32] } else { &[F32, F64] };
-case(op).input(values(&[12], &SPECIAL)).sweep_over("T", dtypes).check();
+            let dtypes: &[DType] = if op.starts_with("Erf") { &[F32] } else { &[F32, F64] };
+            case(op).input(values(&[12], &SPECIAL)).sweep_over("T", dtypes).check();
             case(op).input(f32s(&[0, 2])).check();
         }
     }
     case("Erf").input(values(&[2], &[INF, -INF]).of(F64)).expect([vector(&[1.0, -1.0])]);
-case("Round").input([0.5, 1.5, 2.5, -0.5, -3.5]).exact().check();
+    case("Softplus").input(filled(&[], 2.875).of(BF16)).exact().expect([filled(&[], 2.9375).of(BF16)]);
+    case("Round").input([0.5, 1.5, 2.5, -0.5, -3.5]).exact().check();
     case("LeakyRelu").input(f32s(&[20])).attr("alpha", 1.5).check();
     case("Erfc").input(f32s(&[50]).range(2.0, 9.0)).relative().check();
 }
@@ -72,7 +75,7 @@ fn integers_wrap_around_and_refuse_what_has_no_answer() {
         case(op).input([1, 2]).input([1, 0]).fails();
     }
     case("TruncateDiv").input(1).input(0).expect_code(Code::InvalidArgument);
-case("Pow").input([2]).input([-1]).fails();
+    case("Pow").input([2]).input([-1]).fails();
 }
 
 #[test]
@@ -160,10 +163,8 @@ fn casts() {
         .check();
     case("Cast").input([-1, 300, -70000, i32::MAX]).sweep_over("DstT", &dtypes).exact().check();
     case("Cast").input([-1.5, 300.7]).sweep_over("DstT", &[U8, I8, I32, U32, I64]).check();
-    case("Cast")
-        .input(f32s(&[40]))
-        .sweep_over("DstT", &[F16, BF16]).attr("Truncate", true).exact().check();
-case("Cast").input(f64s(&[40])).attr("DstT", F32).attr("Truncate", true).exact().check();
+    case("Cast").input(f32s(&[40])).sweep_over("DstT", &[F16, BF16]).attr("Truncate", true).exact().check();
+    case("Cast").input(f64s(&[40])).attr("DstT", F32).attr("Truncate", true).exact().check();
     case("Cast").input("1").attr("DstT", F32).fails();
 }
 
