@@ -1,5 +1,6 @@
 //! One module for each family of ops: `cargo test -p tenrill-oracle FAMILY` runs one.
 
+mod array;
 mod audio;
 mod conv;
 mod conv_fusion;
