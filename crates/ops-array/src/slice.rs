@@ -196,6 +196,29 @@ pub enum Slice {
 }
 
 impl Slice {
+    /// The slice that takes a window of a tensor of this shape, if each axis is taken whole or has a known size.
+    pub fn of_window(window: &Window, input: &[Dim]) -> Option<Self> {
+        let (mut cuts, mut shape) = (Cuts::new(), window.shape.iter().copied().peekable());
+        for (span, &dim) in window.spans.iter().zip(input) {
+            while span.len != Dim::ONE && shape.next_if_eq(&Dim::ONE).is_some() {
+                cuts.push(Cut::NewAxis);
+            }
+            let is_kept = shape.next_if_eq(&span.len).is_some();
+            if is_kept && span.covers(dim) {
+                cuts.push(Cut::ALL);
+                continue;
+            }
+            let (begin, len, step) = dim.size().and(span.concrete())?;
+            let end = (begin as i64).checked_add((len as i64).checked_mul(step as i64)?)?;
+            cuts.push(match is_kept {
+                true => Cut::Range { begin: Some(span.begin), end: (end >= 0).then(|| Dim::new(end)), step: span.step },
+                false => (len == 1).then_some(Cut::Index(span.begin))?,
+            });
+        }
+        shape.try_for_each(|dim| (dim == Dim::ONE).then(|| cuts.push(Cut::NewAxis)))?;
+        Some(Self::Fixed(cuts))
+    }
+
     /// The subscript, as far as the facts tell it. `None` unless its length is known.
     pub fn cuts(&self, inputs: &[&Fact]) -> Result<Option<Cuts>> {
         let operands: Option<SmallVec<[Dims; 3]>> = inputs[1..].iter().map(|fact| operands::known(fact, 1)).collect();

@@ -40,17 +40,23 @@ impl Split {
         usize::from(matches!(self, Self::Even { .. }))
     }
 
+    /// The axis of the value that is divided, if it is known and valid.
+    pub fn axis(&self, inputs: &[&Fact]) -> Option<usize> {
+        let axis = match *self {
+            Self::Even { .. } => inputs[0].integer()?,
+            Self::Sized { .. } => inputs[2].integer()?,
+            Self::Unpack { axis, .. } => axis,
+        };
+        resolve_axis(axis, inputs[self.value_input()].rank()?).ok()
+    }
+
     /// The part of the value that each output is, as far as the facts tell it.
     pub fn windows(&self, inputs: &[&Fact]) -> Result<Option<Vec<Window>>> {
-        let (axis, sizes) = match *self {
-            Self::Even { .. } => (inputs[0].integer(), Dims::new()),
-            Self::Sized { count } => {
-                (inputs[2].integer(), operands::known(inputs[1], 1).unwrap_or_else(|| smallvec![Dim::UNKNOWN; count]))
-            }
-            Self::Unpack { axis, .. } => (Some(axis), Dims::new()),
+        let (Some(input), Some(axis)) = (inputs[self.value_input()].dims(), self.axis(inputs)) else { return Ok(None) };
+        let sizes = match *self {
+            Self::Sized { count } => operands::known(inputs[1], 1).unwrap_or_else(|| smallvec![Dim::UNKNOWN; count]),
+            _ => Dims::new(),
         };
-        let (Some(input), Some(axis)) = (inputs[self.value_input()].dims(), axis) else { return Ok(None) };
-        let axis = resolve_axis(axis, input.len())?;
         let mut begin = Dim::ZERO;
         let window = |len: Dim| {
             let mut window = Window::along(input, axis, Span::new(begin, len));

@@ -11,6 +11,7 @@ mod freeze;
 mod hoist;
 mod infer;
 mod layer_norm;
+mod layout;
 mod planes;
 mod prepare;
 mod prune;
@@ -32,6 +33,7 @@ type Pass = fn(&mut Program) -> Result<()>;
 const REWRITES: &[Pass] = &[
     simplify,
     // Canonical forms, which later patterns look for.
+    layout::merge_moves,
     activations::recognize_activations,
     layer_norm::fuse_layer_norms,
     windows::fold_into_windows,
@@ -46,6 +48,7 @@ const REWRITES: &[Pass] = &[
     convolutions::fuse_bottlenecks,
     simplify,
     spectra::fuse_spectra,
+    layout::broadcast_repeats,
     planes::split_into_planes,
     elementwise::fuse_elementwise,
 ];

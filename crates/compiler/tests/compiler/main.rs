@@ -1,0 +1,3 @@
+//! The passes, on programs that are built by hand.
+
+mod layout;
