@@ -121,6 +121,7 @@ impl Fact {
 
     /// The shape that this vector of sizes describes, as for `Fill`.
     pub fn as_shape(&self) -> Result<PartialShape> {
+        ensure!(self.rank() <= Some(1), "a shape must be a vector, but has shape {:?}", self.shape);
         let Some(sizes) = self.elements() else {
             let rank = self.dims().and_then(|dims| Dim::product(dims).size());
             return Ok(rank.map_or(PartialShape::UNKNOWN, PartialShape::of_rank));

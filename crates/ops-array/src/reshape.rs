@@ -64,8 +64,9 @@ impl Op for Reshape {
         Ok(outputs![inputs.take(0).reshape(&shape)?])
     }
 
-    fn only_reshapes(&self, _: &[&Fact]) -> bool {
-        true
+    /// A shape of which nothing is known, such as a fed one, has to be checked by a run.
+    fn only_reshapes(&self, inputs: &[&Fact]) -> bool {
+        inputs[1].rank() <= Some(1) && inputs[1].elements().is_some()
     }
 }
 
@@ -93,8 +94,8 @@ impl Op for ExpandDims {
         Ok(outputs![inputs.take(0).reshape(&shape)?])
     }
 
-    fn only_reshapes(&self, _: &[&Fact]) -> bool {
-        true
+    fn only_reshapes(&self, inputs: &[&Fact]) -> bool {
+        inputs[1].integer().is_some()
     }
 }
 

@@ -21,12 +21,8 @@ pub const OPS: &[OpType] = &[
     ),
 ];
 
-/// The rows of a tensor of this shape that the updates go to. A vector of indices is one coordinate for each update.
+/// The rows of a tensor of this shape that the updates go to.
 fn destinations(shape: &[usize], indices: &Tensor, updates: &Tensor, policy: BadIndices) -> Result<Tuples> {
-    let indices = match *indices.shape() {
-        [len] => &indices.view(0, &[len, 1])?,
-        _ => indices,
-    };
     let expected = picked_shape(Dim::slice(shape), Dim::slice(indices.shape()))?;
     ensure!(
         !shape.is_empty() && expected.admits(updates.shape()),

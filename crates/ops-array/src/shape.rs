@@ -65,7 +65,8 @@ struct BroadcastArgs;
 
 impl Op for BroadcastArgs {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        let (Some(a), Some(b)) = (operands::known(inputs[0], 1), operands::known(inputs[1], 1)) else {
+        let sizes = |fact: &Fact| fact.elements().filter(|_| fact.rank() == Some(1));
+        let (Some(a), Some(b)) = (sizes(inputs[0]), sizes(inputs[1])) else {
             return Ok(facts![Fact::of_rank(1)]);
         };
         let shape = Dim::broadcast(&a, &b)?;

@@ -7,7 +7,7 @@ use tenrill_tensor::{DType, Tensor};
 use crate::builder::signature;
 use crate::check::{Comparison, Expectation, Outcome, Source};
 use crate::sessions::{Session, open_graph};
-use crate::{Attr, Check, Input, Library, graph, shape_rule, wire};
+use crate::{Attr, Check, Input, Library, graph, shape, shape_rule, unknown_shape, wire};
 
 /// Which inputs are fed; the others are constants, which the compiler folds and ops prepare for.
 const FORMS: [(&str, usize); 3] =
@@ -22,6 +22,7 @@ pub struct Case {
     attrs: Vec<(String, Attr)>,
     sweeps: Vec<(String, Vec<DType>)>,
     fetched: Option<Vec<usize>>,
+    declares_shapes: bool,
     seed: u64,
     library: Library,
     comparison: Comparison,
@@ -34,6 +35,7 @@ pub fn case(op: &str) -> Case {
         attrs: Vec::new(),
         sweeps: Vec::new(),
         fetched: None,
+        declares_shapes: false,
         seed: 0,
         library: Library::tenrill(),
         comparison: Comparison::default(),
@@ -86,6 +88,11 @@ impl Case {
         Self { fetched: Some(outputs.into()), ..self }
     }
 
+    /// Declares the shapes of the fed inputs, without which TensorFlow refuses to import a few ops.
+    pub fn declare_shapes(self) -> Self {
+        Self { declares_shapes: true, ..self }
+    }
+
     /// Draws other random inputs.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -124,7 +131,9 @@ impl Case {
             if position >= fed {
                 return builder.constant(tensor.clone());
             }
-            let placeholder = builder.placeholder(tensor.dtype());
+            let sizes: Vec<_> = tensor.shape().iter().map(|&size| size as i64).collect();
+            let declared = if self.declares_shapes { shape(&sizes) } else { unknown_shape() };
+            let placeholder = builder.op("Placeholder").attr("dtype", tensor.dtype()).attr("shape", declared).output();
             run.feed(placeholder, tensor);
             placeholder
         });

@@ -168,6 +168,10 @@ fn replace_known_outputs(program: &mut Program, id: NodeId) -> bool {
 }
 
 fn known_value(fact: &Fact, dtype: DType) -> Option<Tensor> {
+    // An op that is only known to give no elements may still have an error to report.
+    if *fact == fact.like() {
+        return None;
+    }
     let from_integers = || Tensor::from_integers(dtype, &fact.shape.concrete()?, &fact.integers()?).ok();
     fact.constant().cloned().or_else(|| matches!(dtype, DType::I32 | DType::I64).then(from_integers)?)
 }

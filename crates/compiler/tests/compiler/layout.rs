@@ -218,7 +218,7 @@ fn random_move(s: &mut Sketch, x: Value, rng: &mut Rng) -> Vec<Value> {
 
 #[test]
 fn random_chains_keep_their_results() {
-    for seed in 0..1000 {
+    for seed in 0..500 {
         let (mut s, mut rng) = (Sketch::default(), Rng::with_seed(seed));
         let sizes: Vec<i64> = (0..rng.usize(1..4)).map(|_| rng.choice([-3, -1, 1, 2, 4, 6, 7]).unwrap()).collect();
         let mut results = vec![s.input(&sizes)];

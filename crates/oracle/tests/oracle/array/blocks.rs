@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn space_to_batch() {
     let split = |shape: &[usize], block: &[i32], paddings: Input| {
-        case("SpaceToBatchND").input(f32s(shape)).input(block).input(paddings)
+        case("SpaceToBatchND").input(f32s(shape)).input(block).input(paddings).declare_shapes()
     };
     split(&[2, 3, 4, 2], &[2, 3], [[1, 0], [1, 1]].into()).sweep_over("T", SIZES).check();
     split(&[2, 6], &[3], [[0, 0]].into()).check();
@@ -19,7 +19,7 @@ fn space_to_batch() {
 #[test]
 fn batch_to_space() {
     let merge = |shape: &[usize], block: &[i32], crops: Input| {
-        case("BatchToSpaceND").input(f32s(shape)).input(block).input(crops)
+        case("BatchToSpaceND").input(f32s(shape)).input(block).input(crops).declare_shapes()
     };
     merge(&[12, 2, 2, 2], &[2, 3], [[1, 0], [1, 2]].into()).sweep_over("T", SIZES).check();
     merge(&[3, 2], &[3], [[0, 0]].into()).check();

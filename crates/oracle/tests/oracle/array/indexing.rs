@@ -70,8 +70,7 @@ fn scatter_nd() {
     scatter(i32s(&[2, 3, 2]).range(0, 3), &[2, 3], &[3, 4]).sweep("Tindices").check();
     scatter(i32s(&[0, 1]), &[0, 2], &[3, 2]).check();
     scatter(i32s(&[0, 1]), &[0], &[0]).check();
-    scatter([1, 2].into(), &[2], &[3]).agrees();
-    scatter([1, 2].into(), &[], &[3, 3]).agrees();
+    scatter([1, 2].into(), &[2], &[3]).fails();
     scatter([[0]].into(), &[1], &[0]).fails();
     scatter([[0]].into(), &[2], &[3]).fails();
     scatter([[0]].into(), &[1, 3], &[3, 2]).fails();
@@ -89,8 +88,8 @@ fn tensor_scatter_update() {
     update(&[4, 2], [[2], [0]].into(), &[2, 2]).sweep_over("T", SIZES).check();
     update(&[3, 4], [[2, 3], [0, 1]].into(), &[2]).sweep("Tindices").check();
     update(&[3], i32s(&[0, 1]), &[0]).check();
-    update(&[3], [1, 2].into(), &[2]).agrees();
-    update(&[3, 3], [1, 2].into(), &[]).agrees();
+    update(&[3], [1, 2].into(), &[2]).fails();
+    case("TensorScatterUpdate").input([[1, 2]]).input([0, 1]).input(7).expect([[[1, 7]]]);
     update(&[3], [[0]].into(), &[2]).fails();
     update(&[3], [[0, 0]].into(), &[1]).fails();
     for policy in ["", "IGNORE"] {

@@ -89,7 +89,7 @@ fn mirror_pad() {
             |shape: &[usize], paddings: Input| case("MirrorPad").input(f32s(shape)).input(paddings).attr("mode", mode);
         mirror(&[3, 4], [[1, 2], [3, 1]].into()).sweep_over("T", SIZES).check();
         mirror(&[2, 3, 1, 4], [[1, 0], [0, 2], [0, 0], [1, 1]].into()).sweep("Tpaddings").check();
-        mirror(&[0, 3], [[0, 0], [1, 2]].into()).agrees();
+        mirror(&[0, 3], [[0, 0], [1, 2]].into()).expect([f32s(&[0, 6])]);
         for width in -1..5 {
             mirror(&[3], [[width, 1]].into()).agrees();
         }

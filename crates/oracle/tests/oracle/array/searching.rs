@@ -2,11 +2,12 @@ use super::*;
 
 #[test]
 fn where_finds_what_is_not_zero() {
-    case("Where").input(values(&[2, 3], &[0.0, 1.0, 0.0, 2.0, 0.0, 3.0])).sweep("T").check();
-    for shape in [&[][..], &[40], &[0, 2], &[3, 1, 4, 5]] {
+    case("Where").input(values(&[2, 3], &[0.0, 1.0, 0.0, 2.0, 0.0, 3.0])).sweep_except("T", &[F16]).check();
+    case("Where").input(values(&[2], &[-0.0, 1.0]).of(F16)).expect([[[1i64]]]);
+    for shape in [&[40][..], &[0, 2], &[3, 1, 4, 5]] {
         case("Where").input(bools(shape)).check();
     }
-    case("Where").input(true).check();
+    case("Where").input(true).expect([i64s(&[1, 0])]);
     case("Where").input([false, false]).check();
     case("Where").input([-0.0, f32::NAN, 0.0]).check();
 }

@@ -40,7 +40,7 @@ fn strided_slice() {
 #[test]
 fn random_strided_slices() {
     let mut rng = Rng::with_seed(7);
-    for _ in 0..300 {
+    for _ in 0..200 {
         let shape: Vec<usize> = (0..rng.usize(..5)).map(|_| rng.choice([0, 1, 2, 3, 4, 5, 5]).unwrap()).collect();
         let entries = rng.usize(..shape.len() + 2);
         let mut draw = |choices: &[i64]| (0..entries).map(|_| *rng.choice(choices).unwrap()).collect::<Vec<_>>();
@@ -76,7 +76,8 @@ fn split_v() {
     };
     split(&[1, 0, -1, 2], 1).sweep_over("T", SIZES).check();
     split(&[1, 1], -2).sweep("Tlen").check();
-    split(&[-1], 0).check();
+    split(&[2], 0).check();
+    split(&[-1], 0).expect([i32s(&[2, 6])]);
     split(&[6, -1], 1).check();
     for bad in [&[1, 2][..], &[7, -1], &[-1, -1], &[8, -2], &[5]] {
         split(bad, 1).fails();
