@@ -1,0 +1,298 @@
+/* TensorFlow's C API, as Tenrill implements it: loading, inspecting and running graphs.
+ *
+ * An object from a TF_New function, or that a call returns as new, is the program's to delete. Deleting null does
+ * nothing, and any other null handle gives TF_INVALID_ARGUMENT. Strings and buffers are copied if they are kept.
+ * Graphs and sessions may be used from many threads at once; other objects may be while none changes them. */
+#ifndef TENSORFLOW_C_C_API_H_
+#define TENSORFLOW_C_C_API_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tensorflow/c/c_api_macros.h"
+#include "tensorflow/c/tf_attrtype.h"
+#include "tensorflow/c/tf_buffer.h"
+#include "tensorflow/c/tf_datatype.h"
+#include "tensorflow/c/tf_status.h"
+#include "tensorflow/c/tf_tensor.h"
+#include "tensorflow/c/tf_tstring.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The version of TensorFlow that the library stands in for, then "-tenrill." and its own. */
+TF_CAPI_EXPORT const char* TF_Version(void);
+
+/* A new buffer with the OpList of every supported op. */
+TF_CAPI_EXPORT TF_Buffer* TF_GetAllOpList(void);
+
+/* Replaces the dtype, shape and data of `to` with those of a TensorProto. */
+TF_CAPI_EXPORT void TF_TensorFromProto(const TF_Buffer* from, TF_Tensor* to, TF_Status* status);
+
+/* ---- Graphs ---- */
+
+typedef struct TF_Graph TF_Graph;
+
+/* A node. It lasts as long as its graph, or any session on that graph. */
+typedef struct TF_Operation TF_Operation;
+
+typedef struct TF_Output {
+  TF_Operation* oper;
+  int index;
+} TF_Output;
+
+typedef struct TF_Input {
+  TF_Operation* oper;
+  int index;
+} TF_Input;
+
+TF_CAPI_EXPORT TF_Graph* TF_NewGraph(void);
+
+/* Sessions on the graph go on working. */
+TF_CAPI_EXPORT void TF_DeleteGraph(TF_Graph* graph);
+
+/* Null if there is none. The name has no ":0". */
+TF_CAPI_EXPORT TF_Operation* TF_GraphOperationByName(TF_Graph* graph, const char* name);
+
+/* Gives each node in turn, then null. Begin with `*position` at 0. */
+TF_CAPI_EXPORT TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* position);
+
+/* -1 if the rank is unknown. */
+TF_CAPI_EXPORT int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output, TF_Status* status);
+
+/* `rank` must be what TF_GraphGetTensorNumDims gives. An unknown size is -1. */
+TF_CAPI_EXPORT void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, int rank,
+                                           TF_Status* status);
+
+/* These fill an empty buffer with a GraphDef, a VersionDef, and an op's or a function's OpDef. */
+TF_CAPI_EXPORT void TF_GraphToGraphDef(TF_Graph* graph, TF_Buffer* result, TF_Status* status);
+TF_CAPI_EXPORT void TF_GraphVersions(TF_Graph* graph, TF_Buffer* result, TF_Status* status);
+TF_CAPI_EXPORT void TF_GraphGetOpDef(TF_Graph* graph, const char* op, TF_Buffer* result, TF_Status* status);
+
+/* ---- Nodes ---- */
+
+TF_CAPI_EXPORT const char* TF_OperationName(TF_Operation* node);
+TF_CAPI_EXPORT const char* TF_OperationOpType(TF_Operation* node);
+
+/* The device that the node asks for. It runs on the CPU regardless. */
+TF_CAPI_EXPORT const char* TF_OperationDevice(TF_Operation* node);
+
+TF_CAPI_EXPORT void TF_OperationToNodeDef(TF_Operation* node, TF_Buffer* result, TF_Status* status);
+
+/* For an unsupported op, the count covers the outputs that other nodes read, and the dtypes are 0. */
+TF_CAPI_EXPORT int TF_OperationNumOutputs(TF_Operation* node);
+TF_CAPI_EXPORT int TF_OperationNumInputs(TF_Operation* node);
+TF_CAPI_EXPORT TF_DataType TF_OperationOutputType(TF_Output output);
+TF_CAPI_EXPORT TF_DataType TF_OperationInputType(TF_Input input);
+
+/* How many tensors an argument of the op's signature stands for; -1 on error. */
+TF_CAPI_EXPORT int TF_OperationOutputListLength(TF_Operation* node, const char* argument, TF_Status* status);
+TF_CAPI_EXPORT int TF_OperationInputListLength(TF_Operation* node, const char* argument, TF_Status* status);
+
+/* The output that an input reads. */
+TF_CAPI_EXPORT TF_Output TF_OperationInput(TF_Input input);
+
+/* The functions with `room` write at most that many items. Those that return a count give the whole count. */
+TF_CAPI_EXPORT void TF_OperationAllInputs(TF_Operation* node, TF_Output* inputs, int room);
+TF_CAPI_EXPORT int TF_OperationOutputNumConsumers(TF_Output output);
+TF_CAPI_EXPORT int TF_OperationOutputConsumers(TF_Output output, TF_Input* consumers, int room);
+TF_CAPI_EXPORT int TF_OperationNumControlInputs(TF_Operation* node);
+TF_CAPI_EXPORT int TF_OperationGetControlInputs(TF_Operation* node, TF_Operation** inputs, int room);
+TF_CAPI_EXPORT int TF_OperationNumControlOutputs(TF_Operation* node);
+TF_CAPI_EXPORT int TF_OperationGetControlOutputs(TF_Operation* node, TF_Operation** outputs, int room);
+
+/* ---- Attrs, with the defaults for those that a node leaves out ---- */
+
+TF_CAPI_EXPORT int TF_OperationGetNumAttrs(TF_Operation* node);
+
+/* -1 if there is no such attr. */
+TF_CAPI_EXPORT int TF_OperationGetAttrNameLength(TF_Operation* node, int index);
+
+/* Writes no NUL. */
+TF_CAPI_EXPORT void TF_OperationGetAttrName(TF_Operation* node, int index, char* name, TF_Status* status);
+
+typedef struct TF_AttrMetadata {
+  unsigned char is_list;
+  /* -1 unless it is a list. */
+  int64_t list_size;
+  /* For a list, the kind of its items. */
+  TF_AttrType type;
+  /* The bytes in its strings, or the dimensions in its shapes. -1 for other kinds, and for a shape of unknown rank. */
+  int64_t total_size;
+} TF_AttrMetadata;
+
+TF_CAPI_EXPORT TF_AttrMetadata TF_OperationGetAttrMetadata(TF_Operation* node, const char* name, TF_Status* status);
+
+/* Any attr, as an AttrValue. */
+TF_CAPI_EXPORT void TF_OperationGetAttrValueProto(TF_Operation* node, const char* name, TF_Buffer* result,
+                                                  TF_Status* status);
+
+TF_CAPI_EXPORT void TF_OperationGetAttrInt(TF_Operation* node, const char* name, int64_t* value, TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrFloat(TF_Operation* node, const char* name, float* value, TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrBool(TF_Operation* node, const char* name, unsigned char* value,
+                                            TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrType(TF_Operation* node, const char* name, TF_DataType* value,
+                                            TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrShape(TF_Operation* node, const char* name, int64_t* dims, int room,
+                                             TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrTensorShapeProto(TF_Operation* node, const char* name, TF_Buffer* result,
+                                                        TF_Status* status);
+
+/* Writes no NUL. */
+TF_CAPI_EXPORT void TF_OperationGetAttrString(TF_Operation* node, const char* name, void* bytes, size_t room,
+                                              TF_Status* status);
+
+/* Gives a new tensor. */
+TF_CAPI_EXPORT void TF_OperationGetAttrTensor(TF_Operation* node, const char* name, TF_Tensor** value,
+                                              TF_Status* status);
+
+TF_CAPI_EXPORT void TF_OperationGetAttrIntList(TF_Operation* node, const char* name, int64_t* values, int room,
+                                               TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrFloatList(TF_Operation* node, const char* name, float* values, int room,
+                                                 TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrBoolList(TF_Operation* node, const char* name, unsigned char* values, int room,
+                                                TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrTypeList(TF_Operation* node, const char* name, TF_DataType* values, int room,
+                                                TF_Status* status);
+
+/* These give new tensors, and new buffers. */
+TF_CAPI_EXPORT void TF_OperationGetAttrTensorList(TF_Operation* node, const char* name, TF_Tensor** values, int room,
+                                                  TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrTensorShapeProtoList(TF_Operation* node, const char* name, TF_Buffer** values,
+                                                            int room, TF_Status* status);
+
+/* These copy the items end to end into `storage`, which needs the metadata's `total_size`, and point `starts` there. */
+TF_CAPI_EXPORT void TF_OperationGetAttrStringList(TF_Operation* node, const char* name, void** starts, size_t* lengths,
+                                                  int room, void* storage, size_t storage_size, TF_Status* status);
+TF_CAPI_EXPORT void TF_OperationGetAttrShapeList(TF_Operation* node, const char* name, int64_t** starts, int* ranks,
+                                                 int room, int64_t* storage, int storage_size, TF_Status* status);
+
+/* ---- Importing a GraphDef ---- */
+
+/* Names given to the options are the GraphDef's own, without any prefix. Operations are the importing graph's. */
+typedef struct TF_ImportGraphDefOptions TF_ImportGraphDefOptions;
+
+TF_CAPI_EXPORT TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions(void);
+TF_CAPI_EXPORT void TF_DeleteImportGraphDefOptions(TF_ImportGraphDefOptions* options);
+
+/* Imported nodes are named "prefix/name". */
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsSetPrefix(TF_ImportGraphDefOptions* options, const char* prefix);
+
+/* Whether a name, or the prefix, gets "_1", "_2" and so on if the graph has it already. */
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsSetUniquifyNames(TF_ImportGraphDefOptions* options, unsigned char on);
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsSetUniquifyPrefix(TF_ImportGraphDefOptions* options, unsigned char on);
+
+/* For the nodes that name no device. */
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsSetDefaultDevice(TF_ImportGraphDefOptions* options, const char* device);
+
+/* Nodes that read "name:index" read `replacement` instead. */
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions* options, const char* name,
+                                                            int index, TF_Output replacement);
+
+/* Nodes that wait for "^name" wait for `replacement` instead. */
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsRemapControlDependency(TF_ImportGraphDefOptions* options, const char* name,
+                                                                   TF_Operation* replacement);
+
+/* Every imported node runs after `node`. */
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsAddControlDependency(TF_ImportGraphDefOptions* options, TF_Operation* node);
+
+/* These ask for outputs and nodes in the results. A mapped output gives its replacement. */
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsAddReturnOutput(TF_ImportGraphDefOptions* options, const char* name,
+                                                            int index);
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsAddReturnOperation(TF_ImportGraphDefOptions* options, const char* name);
+TF_CAPI_EXPORT int TF_ImportGraphDefOptionsNumReturnOutputs(const TF_ImportGraphDefOptions* options);
+TF_CAPI_EXPORT int TF_ImportGraphDefOptionsNumReturnOperations(const TF_ImportGraphDefOptions* options);
+
+/* The arrays that its getters give last as long as it does. */
+typedef struct TF_ImportGraphDefResults TF_ImportGraphDefResults;
+
+TF_CAPI_EXPORT void TF_ImportGraphDefResultsReturnOutputs(TF_ImportGraphDefResults* results, int* count,
+                                                          TF_Output** outputs);
+TF_CAPI_EXPORT void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* count,
+                                                             TF_Operation*** nodes);
+
+/* The mappings of tensors that the GraphDef neither has nor reads. A control mapping has the index -1. */
+TF_CAPI_EXPORT void TF_ImportGraphDefResultsMissingUnusedInputMappings(TF_ImportGraphDefResults* results, int* count,
+                                                                       const char*** names, int** indices);
+
+TF_CAPI_EXPORT void TF_DeleteImportGraphDefResults(TF_ImportGraphDefResults* results);
+
+/* Adds the nodes and functions, or on failure nothing. An unsupported op fails only the runs that need it. */
+TF_CAPI_EXPORT void TF_GraphImportGraphDef(TF_Graph* graph, const TF_Buffer* graph_def,
+                                           const TF_ImportGraphDefOptions* options, TF_Status* status);
+TF_CAPI_EXPORT TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResults(TF_Graph* graph, const TF_Buffer* graph_def,
+                                                                           const TF_ImportGraphDefOptions* options,
+                                                                           TF_Status* status);
+
+/* `count` must be the number of outputs that the options ask for. */
+TF_CAPI_EXPORT void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* graph_def,
+                                                            const TF_ImportGraphDefOptions* options, TF_Output* outputs,
+                                                            int count, TF_Status* status);
+
+/* Always TF_UNIMPLEMENTED: its buffer points to one of TensorFlow's C++ objects. */
+TF_CAPI_EXPORT TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResultsNoSerialization(
+    TF_Graph* graph, const TF_Buffer* graph_def, const TF_ImportGraphDefOptions* options, TF_Status* status);
+
+/* ---- Sessions ---- */
+
+typedef struct TF_SessionOptions TF_SessionOptions;
+
+TF_CAPI_EXPORT TF_SessionOptions* TF_NewSessionOptions(void);
+TF_CAPI_EXPORT void TF_DeleteSessionOptions(TF_SessionOptions* options);
+
+/* Takes a ConfigProto, of which intra_op_parallelism_threads and operation_timeout_in_ms take effect. */
+TF_CAPI_EXPORT void TF_SetConfig(TF_SessionOptions* options, const void* config, size_t length, TF_Status* status);
+
+/* Only the empty target, this process, can make a session. */
+TF_CAPI_EXPORT void TF_SetTarget(TF_SessionOptions* options, const char* target);
+
+/* A graph with its variables and other state. It sees the nodes that are added later. */
+typedef struct TF_Session TF_Session;
+
+TF_CAPI_EXPORT TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options, TF_Status* status);
+
+/* Imports the meta graph with exactly these tags into the empty `graph`, restores its variables and runs its init op.
+ * `run_options` may be null. `meta_graph` is null, or an empty buffer that receives the MetaGraphDef.
+ *
+ * The model's ops may touch only files in `folder`, paths that the program feeds, and the folders that the
+ * environment variable TENRILL_ALLOW_FILES lists. */
+TF_CAPI_EXPORT TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options, const TF_Buffer* run_options,
+                                                        const char* folder, const char* const* tags, int tag_count,
+                                                        TF_Graph* graph, TF_Buffer* meta_graph, TF_Status* status);
+
+/* Computes the fetches and runs the targets, with `feed_values` in place of the feeds.
+ *
+ * The fed tensors stay the program's, and are not written. `results` receives a new tensor for each fetch, which
+ * shares memory with nothing; on failure it receives nulls. `run_options` is null or a RunOptions, of which
+ * timeout_in_ms and trace_level take effect. `run_metadata` is null, or an empty buffer that receives a RunMetadata. */
+TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_Output* feeds,
+                                  TF_Tensor* const* feed_values, int feed_count, const TF_Output* fetches,
+                                  TF_Tensor** results, int fetch_count, const TF_Operation* const* targets,
+                                  int target_count, TF_Buffer* run_metadata, TF_Status* status);
+
+/* Runs in progress, and later ones, end with TF_CANCELLED. Closing is optional, and may be repeated. */
+TF_CAPI_EXPORT void TF_CloseSession(TF_Session* session, TF_Status* status);
+
+/* No run may be in progress. */
+TF_CAPI_EXPORT void TF_DeleteSession(TF_Session* session, TF_Status* status);
+
+/* ---- Devices ---- */
+
+typedef struct TF_DeviceList TF_DeviceList;
+
+/* A new list, which has the one CPU. */
+TF_CAPI_EXPORT TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeleteDeviceList(TF_DeviceList* list);
+
+TF_CAPI_EXPORT int TF_DeviceListCount(const TF_DeviceList* list);
+TF_CAPI_EXPORT const char* TF_DeviceListName(const TF_DeviceList* list, int index, TF_Status* status);
+TF_CAPI_EXPORT const char* TF_DeviceListType(const TF_DeviceList* list, int index, TF_Status* status);
+TF_CAPI_EXPORT int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index, TF_Status* status);
+TF_CAPI_EXPORT uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index, TF_Status* status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
