@@ -13,7 +13,7 @@ root := $(DESTDIR)$(prefix)
 # The other names that programs built for TensorFlow look for.
 links := libtensorflow.so libtensorflow_cc.so.2 libtensorflow_framework.so libtensorflow_framework.so.2
 
-.PHONY: build install install-library test lint venv
+.PHONY: build install install-library test lint venv bench
 
 build:
 	$(CARGO) build --release --locked -p tenrill-capi -p tenrill-cli

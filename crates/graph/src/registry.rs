@@ -28,7 +28,7 @@ pub struct OpType {
 /// An attr is `name: KIND`, then an optional
 /// `>= minimum` and `= default`. Its kind is `int`, `float`, `bool`, `string`, `type`, `shape`, `tensor`, `func`, a set
 /// such as `{'SAME', 'VALID'}` or `{floats, int32}`, or a `list(...)` of one. The flags `stateful`, `commutative`,
-/// `aggregate`, `allows_uninitialized_input` and `removed_in VERSION` stand among the attrs.
+/// `aggregate`, `distributed`, `allows_uninitialized_input` and `removed_in VERSION` stand among the attrs.
 #[macro_export]
 macro_rules! op {
     ($name:expr, $signature:expr, |$node:pat_param| $op:expr) => {

@@ -16,6 +16,7 @@ pub(crate) fn parse(name: &str, text: &str) -> Option<OpDef> {
     for clause in clauses.split("; ").filter(|clause| !clause.is_empty()) {
         match clause {
             "stateful" => op.is_stateful = true,
+            "distributed" => op.is_distributed_communication = true,
             "commutative" => op.is_commutative = true,
             "aggregate" => op.is_aggregate = true,
             "allows_uninitialized_input" => op.allows_uninitialized_input = true,

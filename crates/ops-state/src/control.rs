@@ -60,7 +60,7 @@ const FORWARD_REF: &str = "(data: ref T) -> (output: ref T) where T: type";
 
 pub const OPS: &[OpType] = &[
     op!("PartitionedCall", call!(""), |node| Control::Call(node.get("f")?)),
-    op!("StatefulPartitionedCall", call!("; stateful"), |node| Control::Call(node.get("f")?)),
+    op!("StatefulPartitionedCall", call!("; stateful; distributed"), |node| Control::Call(node.get("f")?)),
     op!(
         "XlaLaunch",
         "(constants: ...Tconstants, args: ...Targs, resources: Nresources * resource) -> (results: ...Tresults) where \

@@ -2,6 +2,7 @@
 
 mod array;
 mod audio;
+mod c_library;
 mod conv;
 mod conv_fusion;
 mod features;
