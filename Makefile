@@ -40,6 +40,9 @@ lint: venv
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy .
 
+bench: build
+	bench/run bench "$(BUILT)/libtensorflow.so"
+
 venv: .venv/installed
 
 .venv/installed: requirements-test.txt

@@ -1,9 +1,10 @@
 //! Op types, and finding them by name.
 
 use std::any::Any;
+use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 use tenrill_proto::OpDef;
 use tenrill_tensor::{Result, error};
 
@@ -66,30 +67,48 @@ impl<'a> std::ops::Deref for Setup<'a> {
     }
 }
 
-/// Op types by name. A signature is parsed when it is first used.
-pub struct Registry(FxHashMap<&'static str, (&'static OpType, OnceLock<OpDef>)>);
+/// Op types, sorted by the hash of their names. A signature is parsed when it is first used.
+///
+/// This lives until the process ends, and Valgrind would report a `HashMap`, which points into its block, as lost.
+pub struct Registry(Vec<Entry>);
+
+struct Entry {
+    hash: u64,
+    op: &'static OpType,
+    signature: OnceLock<Box<OpDef>>,
+}
 
 impl Registry {
     pub fn new(ops: impl IntoIterator<Item = &'static OpType>) -> Self {
-        let mut table = FxHashMap::default();
-        for op in ops {
-            assert!(table.insert(op.name, (op, OnceLock::new())).is_none(), "{} is defined twice", op.name);
+        let entry =
+            |op: &'static OpType| Entry { hash: FxBuildHasher.hash_one(op.name), op, signature: OnceLock::new() };
+        let mut entries: Vec<_> = ops.into_iter().map(entry).collect();
+        entries.sort_unstable_by_key(|entry| (entry.hash, entry.op.name));
+        for pair in entries.windows(2) {
+            assert!(pair[0].op.name != pair[1].op.name, "{} is defined twice", pair[0].op.name);
         }
-        Self(table)
+        Self(entries)
+    }
+
+    fn find(&self, name: &str) -> Option<&Entry> {
+        let hash = FxBuildHasher.hash_one(name);
+        let candidates = self.0[self.0.partition_point(|entry| entry.hash < hash)..].iter();
+        candidates.take_while(|entry| entry.hash == hash).find(|entry| entry.op.name == name)
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.find(name).is_some()
     }
 
     /// Every op's name, in no order.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.0.keys().copied()
+        self.0.iter().map(|entry| entry.op.name)
     }
 
     pub fn get(&self, name: &str) -> Result<(&'static OpType, &OpDef)> {
-        let (op, parsed) = self.0.get(name).ok_or_else(|| error!(NotFound, "op {name} is not supported"))?;
+        let Entry { op, signature, .. } =
+            self.find(name).ok_or_else(|| error!(NotFound, "op {name} is not supported"))?;
         let parse = || signature::parse(name, op.signature).unwrap_or_else(|| panic!("bad signature for {name}"));
-        Ok((op, parsed.get_or_init(parse)))
+        Ok((op, signature.get_or_init(|| Box::new(parse()))))
     }
 }

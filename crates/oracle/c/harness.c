@@ -119,7 +119,7 @@ float first(TF_Tensor* tensor) {
 
 TF_Tensor* run(TF_Session* session, const char* feed, TF_Tensor* value, const char* fetch) {
   const TF_Output fed = output(feed ? feed : fetch, 0), fetched = output(fetch, 0);
-  TF_Tensor* result = (TF_Tensor*)&result;
+  TF_Tensor* result = NULL;
   TF_SessionRun(session, NULL, &fed, &value, feed != NULL, &fetched, &result, 1, NULL, 0, NULL, status);
   EXPECT((result != NULL) == (TF_GetCode(status) == TF_OK));
   return result;

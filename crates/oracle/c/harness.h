@@ -22,7 +22,7 @@
 #define EXPECT(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition, ""))
 #define EXPECT_TEXT(actual, expected) expect_text(__FILE__, __LINE__, actual, expected)
 /* Makes a call that takes `status`, and checks the code. */
-#define GIVES(code, call) ((void)(call), EXPECT(TF_GetCode(status) == (code)))
+#define GIVES(code, call) (TF_SetStatus(status, TF_OK, ""), (void)(call), EXPECT(TF_GetCode(status) == (code)))
 #define OK(call) GIVES(TF_OK, call)
 #define INVALID(call) GIVES(TF_INVALID_ARGUMENT, call)
 #define DIMS(...) (const int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)

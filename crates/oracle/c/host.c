@@ -94,6 +94,6 @@ TENRILL_TEST(closing_ends_a_run_in_progress) {
   TF_Session* session = open_session(NULL);
   pthread_t closer;
   pthread_create(&closer, NULL, close_soon, session);
-  GIVES(TF_CANCELLED, run(session, "yes", scalar(1), "exit"));
+  GIVES(TF_CANCELLED, run(session, "start", scalar(1), "exit"));
   pthread_join(closer, NULL);
 }

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "harness.h"
 
 static TF_ImportGraphDefOptions* prefixed(const char* prefix) {
@@ -17,10 +19,16 @@ TEST(nodes_come_after_their_inputs) {
   EXPECT_TEXT(outline(), "x y(x)");
 }
 
-TEST(a_loop_keeps_its_back_edge_and_gets_its_own_frame) {
+TEST(copies_of_a_loop_run_side_by_side) {
   OK(import_with("endless", prefixed("p")));
+  OK(import_with("endless", prefixed("q")));
   EXPECT(TF_OperationInput((TF_Input){node("p/merge"), 1}).oper == node("p/next"));
-  EXPECT(node_def_contains("p/enter", "p/loop"));
+  /* The loop goes on while its value equals itself. */
+  TF_Tensor *values[] = {scalar(NAN), scalar(NAN)}, *results[2];
+  const TF_Output feeds[] = {output("p/start", 0), output("q/start", 0)};
+  const TF_Output fetches[] = {output("p/exit", 0), output("q/exit", 0)};
+  OK(TF_SessionRun(open_session(NULL), NULL, feeds, values, 2, fetches, results, 2, NULL, 0, NULL, status));
+  EXPECT(isnan(first(results[0])) && isnan(first(results[1])));
 }
 
 TEST(a_failed_import_adds_nothing) {

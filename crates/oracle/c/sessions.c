@@ -25,7 +25,9 @@ TEST(bad_requests_are_refused) {
   const TF_Output feeds[] = {output("x", 0), output("x", 0)}, fetch = output("product", 0), beyond = output("two", 1);
   INVALID(TF_SessionRun(session, NULL, feeds, values, 2, &fetch, &result, 1, NULL, 0, NULL, status));
   INVALID(TF_SessionRun(session, NULL, feeds, values, 1, NULL, NULL, 0, NULL, 0, NULL, status));
+  result = values[0];
   GIVES(TF_OUT_OF_RANGE, TF_SessionRun(session, NULL, NULL, NULL, 0, &beyond, &result, 1, NULL, 0, NULL, status));
+  EXPECT(!result);
   TF_Buffer* garbage = TF_NewBufferFromString("\xff", 1);
   INVALID(TF_SessionRun(session, garbage, feeds, values, 1, &fetch, &result, 1, NULL, 0, NULL, status));
   INVALID(TF_SessionRun(session, NULL, feeds, values, 1, &fetch, &result, 1, NULL, 0, garbage, status));
@@ -117,7 +119,7 @@ TEST(bad_options_are_refused) {
 
 TEST(a_run_times_out) {
   TF_Session* session = open_on("endless");
-  const TF_Output feed = output("yes", 0), fetch = output("exit", 0);
+  const TF_Output feed = output("start", 0), fetch = output("exit", 0);
   TF_Tensor *value = scalar(1), *result;
   GIVES(TF_DEADLINE_EXCEEDED,
         TF_SessionRun(session, message("brief"), &feed, &value, 1, &fetch, &result, 1, NULL, 0, NULL, status));

@@ -17,6 +17,8 @@ pub(super) struct Renaming {
     prefix: String,
     /// The whole new names of the nodes that got a number.
     numbered: FxHashMap<String, String>,
+    /// Ends the names of frames, since two copies of a loop must not share one.
+    frame_suffix: String,
 }
 
 impl Renaming {
@@ -42,7 +44,8 @@ impl Renaming {
             scope = numbered(&scope, |name| taken.contains(name));
         }
         let prefix = if scope.is_empty() { scope } else { scope + "/" };
-        let mut renaming = Self { prefix, numbered: FxHashMap::default() };
+        let mut renaming =
+            Self { prefix, numbered: FxHashMap::default(), frame_suffix: format!("_{}", incoming.first) };
         if options.uniquify_names {
             let own: FxHashSet<_> = names().flat_map(with_scopes).collect();
             let prefix = &renaming.prefix;
@@ -70,11 +73,10 @@ impl Renaming {
                 }
             }
         }
-        // Two copies of a loop must not share a frame.
         if matches!(def.op.as_str(), "Enter" | "RefEnter")
             && let Some(Value::S(frame)) = def.attr.get_mut("frame_name").and_then(|attr| attr.value.as_mut())
         {
-            *frame = [self.prefix.as_bytes(), frame].concat().into();
+            *frame = [frame, self.frame_suffix.as_bytes()].concat().into();
         }
     }
 }

@@ -182,7 +182,7 @@ fn damaged_saved_models_are_refused_by_name() {
 
     let shard = "variables.data-00000-of-00001";
     fs::write(model.join("variables").join(shard), [0; 4]).unwrap();
-    assert!(open().run().target(images).expect_code(Code::DataLoss).contains(shard));
+    assert!(open().run().target(images).expect_code(Code::OutOfRange).contains(shard));
     for file in [shard, "variables.index"] {
         fs::remove_file(model.join("variables").join(file)).unwrap();
     }
