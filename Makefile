@@ -40,8 +40,9 @@ lint: venv
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy .
 
+# For example, BENCH_ARGS="--peers lstm". `bench/run --help` lists the rest.
 bench: build
-	bench/run bench "$(BUILT)/libtensorflow.so"
+	bench/run measure --library "$(BUILT)/libtensorflow.so" $(BENCH_ARGS)
 
 venv: .venv/installed
 

@@ -19,10 +19,14 @@ TEST(nodes_come_after_their_inputs) {
   EXPECT_TEXT(outline(), "x y(x)");
 }
 
-TEST(copies_of_a_loop_run_side_by_side) {
+TEST(a_loop_keeps_its_back_edge) {
+  OK(import("endless"));
+  EXPECT(TF_OperationInput((TF_Input){node("merge"), 1}).oper == node("next"));
+}
+
+TENRILL_TEST(copies_of_a_loop_run_side_by_side) {
   OK(import_with("endless", prefixed("p")));
   OK(import_with("endless", prefixed("q")));
-  EXPECT(TF_OperationInput((TF_Input){node("p/merge"), 1}).oper == node("p/next"));
   /* The loop goes on while its value equals itself. */
   TF_Tensor *values[] = {scalar(NAN), scalar(NAN)}, *results[2];
   const TF_Output feeds[] = {output("p/start", 0), output("q/start", 0)};

@@ -121,7 +121,7 @@ TEST(numbers_are_read) {
 
   GIVES(TF_NOT_FOUND, TF_OperationGetAttrInt(all, "absent", ints, status));
   INVALID(TF_OperationGetAttrInt(all, "_float", ints, status));
-  INVALID(TF_OperationGetAttrIntList(all, "_floats", ints, 4, status));
+  INVALID(TF_OperationGetAttrIntList(all, "_int", ints, 4, status));
   INVALID(TF_OperationGetAttrValueProto(all, "absent", TF_NewBuffer(), status));
   INVALID(TF_OperationGetAttrMetadata(all, "absent", status));
 }
