@@ -7,6 +7,7 @@
 // Register tiles are small arrays indexed by constants, which the compiler unrolls.
 #![allow(clippy::needless_range_loop)]
 
+mod attention;
 mod block;
 mod buffer;
 mod conv;
@@ -20,6 +21,7 @@ mod split;
 mod tile;
 mod vector;
 
+pub use attention::{Attention, Mask, PerHead};
 pub use buffer::OutOfMemory;
 pub use conv::{Axis, Bottleneck, Depthwise, Filter, FilterShape, Geometry, Stage, TransposedFilter};
 pub use epilogue::{Epilogue, Residual};

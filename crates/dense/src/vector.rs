@@ -30,6 +30,12 @@ pub(crate) fn prefetch_to_second_level(address: *const f32) {
     let _ = address;
 }
 
+/// A stride of at least `len` floats at which rows do not evict each other from the cache.
+#[inline]
+pub(crate) fn odd_lines(len: usize) -> usize {
+    (len.div_ceil(MAX_LANES) | 1) * MAX_LANES
+}
+
 /// The vector unit in use, which is the same for the life of the process.
 #[derive(Clone, Copy)]
 pub(crate) struct Unit {

@@ -88,6 +88,11 @@ fn expand(written: &[Label], axes: usize) -> Labels {
 }
 
 impl Subscripts {
+    /// The labels that an ellipsis stands for.
+    pub fn broadcast(&self) -> impl Iterator<Item = Label> {
+        self.output.iter().copied().filter(|&label| label >= FIRST_BROADCAST)
+    }
+
     pub(crate) fn shape(&self) -> Dims {
         let size = |label: &Label| self.sizes.iter().find(|(other, _)| other == label).map(|&(_, size)| size);
         self.output.iter().filter_map(size).collect()

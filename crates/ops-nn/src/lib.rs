@@ -1,6 +1,7 @@
 //! Matrix products, convolutions, pooling and normalization.
 #![forbid(unsafe_code)]
 
+mod attention;
 mod batch_norm;
 mod conv;
 mod einsum;
@@ -11,6 +12,7 @@ mod matmul;
 mod pooling;
 mod window;
 
+pub use attention::{Attention, Masking};
 pub use batch_norm::BatchNorm;
 pub use conv::{Bottleneck, Convolution, Ending, Gated, Stage, TransposedConvolution};
 pub use einsum::Einsum;

@@ -6,6 +6,7 @@ use tenrill_ops_array::transpose;
 use tenrill_ops_math::cast;
 use tenrill_tensor::MAX_RANK;
 
+use crate::Equation;
 use crate::linear::{Linear, float_weights};
 
 macro_rules! batched {
@@ -98,6 +99,13 @@ impl MatMul {
         };
         dims.extend([rows, cols]);
         Ok(dims)
+    }
+
+    /// The same product of real numbers, as Einsum would have it. There the batches always broadcast.
+    pub fn equation(&self) -> Option<Equation> {
+        let [left, right] =
+            [(["ik", "ki"], 0), (["kj", "jk"], 1)].map(|(forms, side)| forms[usize::from(self.transposed[side])]);
+        Equation::parse(&format!("...{left},...{right}->...ij"), 2).ok()
     }
 
     /// The same product with the right operand as weights, if that is one float32 matrix.

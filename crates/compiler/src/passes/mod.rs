@@ -1,6 +1,7 @@
 //! The passes, in their order.
 
 mod activations;
+mod attention;
 mod convolutions;
 mod elementwise;
 mod embedding;
@@ -12,6 +13,7 @@ mod hoist;
 mod infer;
 mod layer_norm;
 mod layout;
+mod linear;
 mod planes;
 mod prepare;
 mod prune;
@@ -34,6 +36,7 @@ const REWRITES: &[Pass] = &[
     simplify,
     // Canonical forms, which later patterns look for.
     layout::merge_moves,
+    linear::recognize_linear,
     activations::recognize_activations,
     layer_norm::fuse_layer_norms,
     windows::fold_into_windows,
@@ -43,6 +46,7 @@ const REWRITES: &[Pass] = &[
     embedding::fuse_lookups,
     features::parse_into_matrices,
     spectra::fuse_spectra,
+    attention::fuse_attention,
     epilogue::fuse_epilogues,
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,

@@ -14,7 +14,7 @@ use tenrill_ops::math::{Binary, BinaryFn, ComplexPart, Unary, UnaryFn};
 use tenrill_ops::media::audio::{AudioMfcc, AudioSpectrogram, Mfcc};
 use tenrill_ops::media::fourier::{Fourier, Kind};
 use tenrill_ops::media::stft::Stft;
-use tenrill_ops::nn::MatMul;
+use tenrill_ops::nn::Linear;
 use tenrill_tensor::{DType, Result};
 
 use crate::program::{NodeId, Program, Value};
@@ -143,10 +143,11 @@ fn filter_bank_of(program: &Program, measured: Value) -> Option<(Bands, Value, O
     if is_reshaped {
         id = program.sole_consumer(program.output(id))?;
     }
-    program.op::<MatMul>(id).filter(|product| product.transposed == [false; 2] && product.dtype == DType::F32)?;
+    let linear = program.op::<Linear>(id).filter(|linear| !linear.transposed)?;
     let (rows, bank, product) = (program.inputs(id)[0], program.constant(program.inputs(id)[1])?, program.output(id));
     let [bins, filters] = bank.dims().ok().filter(|_| !bank.is_empty())?;
-    let fits = [measured, rows].iter().all(|&value| last_size(program, value) == Some(bins));
+    let fits = [measured, rows].iter().all(|&value| last_size(program, value) == Some(bins))
+        && (&linear.summed[..], &linear.added[..]) == (&[bins], &[filters]);
     let bands = Bands::new(bank.values().ok()?, filters);
     let is_valid = program.fact(rows).rank() >= Some(2) && program.fact(product).rank() == program.fact(rows).rank();
     (fits && is_valid && bands.weight_count() * LEAST_SAVING <= bank.len()).then_some(())?;

@@ -29,7 +29,7 @@ use crate::block::MAX_ROWS;
 use crate::epilogue::Target;
 use crate::pack::Panels;
 use crate::tile::Rows;
-use crate::vector::{Edge, MAX_LANES, lanes};
+use crate::vector::{Edge, MAX_LANES, lanes, odd_lines};
 
 /// Terms come in groups: a pair, a single, a pair of the opposite sign, and a single. With alternating signs the
 /// corrections stay small even if every value is positive. Terms after the last whole group are single.
@@ -61,8 +61,7 @@ pub(crate) unsafe fn multiply(
     target: &Target,
 ) -> bool {
     let (count, depth) = (rows.count, rows.segments * rows.depth);
-    // An odd number of cache lines, so that rows do not evict each other.
-    let stride = (depth.div_ceil(MAX_LANES) | 1) * MAX_LANES;
+    let stride = odd_lines(depth);
     let chunk_depth =
         if depth > MAX_DEPTH { depth.div_ceil(depth.div_ceil(MAX_DEPTH)).next_multiple_of(GROUP) } else { depth };
     let sums_len = if depth > MAX_DEPTH { count * tile::MAX_VECTORS * MAX_LANES } else { 0 };

@@ -2,6 +2,7 @@
 
 mod array;
 mod audio;
+mod batch_norm;
 mod c_library;
 mod conv;
 mod conv_fusion;
@@ -11,9 +12,13 @@ mod identity;
 mod image;
 mod math;
 mod parsing;
+mod pooling;
+mod products;
 mod random;
 mod segments;
 mod signatures;
 mod sparse;
 mod spectra_fusion;
 mod strings;
+mod traced;
+mod transformer_fusion;
