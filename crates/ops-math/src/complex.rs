@@ -85,6 +85,9 @@ impl Op for ComplexPart {
             (DType::Complex64, Self::Magnitude) => {
                 map.slices(&|numbers: &[Complex32], out| math::magnitudes(bytemuck::cast_slice(numbers), out))
             }
+            (DType::Complex64, Self::Angle) => {
+                map.slices(&|numbers: &[Complex32], out| math::angles(bytemuck::cast_slice(numbers), out))
+            }
             (DType::Complex64, _) => self.of::<f32>(map),
             _ => self.of::<f64>(map),
         }?])

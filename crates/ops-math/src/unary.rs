@@ -89,11 +89,21 @@ impl Op for Unary {
             DType::U64 => uint64s(function, map),
             DType::F64 => doubles(function, map),
             DType::Complex128 => complexes(function, Map { cost: COSTLY, ..map }),
+            DType::Complex64 if function == Exp && have_finite_powers(inputs[0].values()?) => {
+                map.slices(&|numbers: &[Complex32], out: &mut [Complex32]| {
+                    tenrill_kernels::math::exponentials(bytemuck::cast_slice(numbers), bytemuck::cast_slice_mut(out));
+                })
+            }
             DType::Complex64 => return run_in(DType::Complex128, 1, self, inputs, pool),
             _ if computing_dtype(dtype) != dtype => return run_in(computing_dtype(dtype), 1, self, inputs, pool),
             _ => no_kernel(function, dtype),
         }?])
     }
+}
+
+fn have_finite_powers(exponents: &[Complex32]) -> bool {
+    const LARGEST_EXPONENT: f32 = 88.0;
+    exponents.iter().fold(true, |all, z| all & (z.re.abs() < LARGEST_EXPONENT) & z.im.is_finite())
 }
 
 macro_rules! integer_functions {

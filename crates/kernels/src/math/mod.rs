@@ -4,19 +4,21 @@
 //! in the last place (ULP), at every SIMD level. A result below the smallest normal number may be zero.
 
 mod activation;
+mod complex;
 mod error_function;
 mod exponential;
 mod power;
 mod trigonometry;
 
 pub use activation::{Activation, VectorLoop};
+pub use complex::{angles, exponentials, magnitudes};
 pub use error_function::{erf, erfc, gelu};
 pub use exponential::{exp, exp_nonpositive, expm1, gelu_tanh, log, log1p, sigmoid, silu, softplus, tanh};
 pub use power::{floor_mod, pow, truncate_mod};
 pub use trigonometry::{acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan};
 
+use rten_simd::Isa;
 use rten_simd::ops::{BitOps, FloatOps, NumOps};
-use rten_simd::{Isa, SimdOp};
 
 /// Whether the instruction set's `min` and `max` give NaN when their second operand is NaN. Those of x86 do, and x86
 /// alone has wide vectors.
@@ -79,22 +81,4 @@ fn polynomial<I: Isa, const N: usize>(isa: I, x: I::F32, coefficients: [f32; N])
         sum = ops.mul_add(sum, x, ops.splat(coefficients[degree]));
     }
     sum
-}
-
-/// Writes the magnitude of each complex number, given as its two parts, to `out`.
-pub fn magnitudes(numbers: &[[f32; 2]], out: &mut [f32]) {
-    struct Magnitudes<'a>(&'a [[f32; 2]], &'a mut [f32]);
-    impl SimdOp for Magnitudes<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn eval<I: Isa>(self, _: I) {
-            for (parts, out) in self.0.iter().zip(self.1) {
-                // In `f64` the squares neither overflow nor underflow.
-                let [re, im] = parts.map(f64::from);
-                *out = (re * re + im * im).sqrt() as f32;
-            }
-        }
-    }
-    crate::simd::dispatch(Magnitudes(numbers, out));
 }

@@ -53,6 +53,14 @@ fn real_transforms_of_any_batch_and_length_at_every_simd_level() {
 }
 
 #[test]
+fn spectra_go_to_polar_form_and_back() {
+    for len in [1, 257, 40000] {
+        case("Angle").input(random(DType::Complex64, &[len])).check();
+        case("Exp").input(random(DType::Complex64, &[len]).range(-30, 30)).relative().check();
+    }
+}
+
+#[test]
 fn empty_real_transforms() {
     case("RFFT").input(f32s(&[0, 8])).input([8]).check();
     case("RFFT").input(f32s(&[2, 8])).input([0]).expect([random(DType::Complex64, &[2, 0])]);
