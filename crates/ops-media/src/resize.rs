@@ -251,6 +251,8 @@ impl CropAndResize {
         output: &mut Tensor,
         taps: impl Fn(f32, usize) -> Taps<N> + Sync,
     ) -> Result<()> {
+        /// Bounds the temporary memory, whatever size is asked for.
+        const STRIP_WIDTH: usize = 1024;
         let (images, [_, height, width, channels]) = (Images::new(&inputs[0])?, output.dims()?);
         let (boxes, owners) = (inputs[1].values::<f32>()?.as_chunks().0, inputs[2].values::<i32>()?);
         let (last_row, last_column) = (inputs[0].shape()[1] - 1, images.width - 1);
@@ -262,15 +264,17 @@ impl CropAndResize {
                 let [top, left, bottom, right] = boxes[index];
                 crop.fill(self.outside);
                 let mut across = Self::inside(left, right, last_column, width).peekable();
-                let mut down = Self::inside(top, bottom, last_row, height).peekable();
-                let (Some(&(x, _)), Some(&(y, _))) = (across.peek(), down.peek()) else { continue };
-                columns.clear();
-                columns.extend(across.map(|(_, position)| taps(position, last_column)));
-                let first_row = owners[index] as usize * (last_row + 1);
-                let row_taps = down.map(|(_, position)| taps(position, last_row).shifted(first_row));
-                let covered = x * channels..(x + columns.len()) * channels;
-                let rows = crop.chunks_mut(row_len).skip(y).map(|row| &mut row[covered.clone()]);
-                images.resample(&columns, &mut row_taps.zip(rows));
+                while let Some(&(x, _)) = across.peek() {
+                    let mut down = Self::inside(top, bottom, last_row, height).peekable();
+                    let Some(&(y, _)) = down.peek() else { break };
+                    columns.clear();
+                    columns.extend(across.by_ref().take(STRIP_WIDTH).map(|(_, position)| taps(position, last_column)));
+                    let first_row = owners[index] as usize * (last_row + 1);
+                    let row_taps = down.map(|(_, position)| taps(position, last_row).shifted(first_row));
+                    let covered = x * channels..(x + columns.len()) * channels;
+                    let rows = crop.chunks_mut(row_len).skip(y).map(|row| &mut row[covered.clone()]);
+                    images.resample(&columns, &mut row_taps.zip(rows));
+                }
             }
         });
         Ok(())
