@@ -40,9 +40,9 @@ lint: venv
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy .
 
-# For example, BENCH_ARGS="--peers lstm". `bench/run --help` lists the rest.
+# For example, ARGS="--peers lstm". `bench/run measure --help` lists the rest.
 bench: build
-	bench/run measure --library "$(BUILT)/libtensorflow.so" $(BENCH_ARGS)
+	bench/run measure --library "$(BUILT)/libtensorflow.so" $(ARGS)
 
 venv: .venv/installed
 

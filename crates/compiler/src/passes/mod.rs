@@ -51,7 +51,6 @@ const REWRITES: &[Pass] = &[
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,
     simplify,
-    spectra::fuse_spectra,
     layout::broadcast_repeats,
     planes::split_into_planes,
     elementwise::fuse_elementwise,
