@@ -110,7 +110,8 @@ impl Op for OneHot {
         for_cell!(on.dtype(), C => {
             let on = &on.cells::<C>()?[0];
             for block in output.cells_mut::<C>()?.chunks_exact_mut((depth * inner).max(1)) {
-                for (column, index) in (0..inner).zip(&mut indices).filter(|&(_, index)| (index as u64) < depth as u64) {
+                let hot = (0..inner).zip(&mut indices).filter(|&(_, index)| (index as u64) < depth as u64);
+                for (column, index) in hot {
                     block[index as usize * inner + column].clone_from(on);
                 }
             }

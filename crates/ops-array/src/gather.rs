@@ -66,8 +66,8 @@ pub(crate) fn gather_rows(
         let list = indices::list(indices, batch * count..(batch + 1) * count)?;
         let outcome = match source.dtype().size() {
             0 => for_cell!(source.dtype(), C => {
-                let (source, target) = (&source.cells::<C>()?[batch * read..], &mut target.cells_mut()?[batch * written..]);
-                clone_rows(&source[..read], [rows, row_len], list, &mut target[..written])
+                let source = &source.cells::<C>()?[batch * read..][..read];
+                clone_rows(source, [rows, row_len], list, &mut target.cells_mut()?[batch * written..][..written])
             }),
             size => {
                 let source = &source.bytes()?[batch * read * size..][..read * size];

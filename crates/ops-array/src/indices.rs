@@ -34,7 +34,8 @@ pub(crate) fn widened(indices: &Tensor) -> Result<Cow<'_, Tensor>> {
     }
     let mut wide = Tensor::allocate(DType::I32, indices.shape())?;
     for_dtype!(indices.dtype(), T in [i16, u16, i8, u8] => {
-        wide.values_mut::<i32>()?.iter_mut().zip(indices.values::<T>()?).for_each(|(wide, &index)| *wide = index.into());
+        let pairs = wide.values_mut::<i32>()?.iter_mut().zip(indices.values::<T>()?);
+        pairs.for_each(|(wide, &index)| *wide = index.into());
         Ok(Cow::Owned(wide))
     })
 }
