@@ -170,3 +170,27 @@ fn a_feed_grants_one_file_and_one_checkpoint() {
         assert_eq!(code(files.write(&at(path), &[])), Some(Code::PermissionDenied), "{path}");
     }
 }
+
+#[test]
+fn snappy_blocks_are_read() {
+    /// Appends a compressed block, and gives its place. Everything here is short, so each varint is one byte.
+    fn append(file: &mut Vec<u8>, block: &[u8]) -> [u8; 2] {
+        let (offset, mut stored) = (file.len(), snap::raw::Encoder::new().compress_vec(block).unwrap());
+        stored.push(1);
+        file.extend(
+            stored.iter().chain(&crc32c::crc32c(&stored).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()),
+        );
+        [offset as u8, stored.len() as u8 - 1]
+    }
+    let folder = tempdir().unwrap();
+    let prefix = folder.path().join("model");
+    save(&Local, &prefix, &[("a", "", &ints(&[2], 5..7))]).unwrap();
+    let plain = fs::read(checkpoint::index_path(&prefix)).unwrap();
+    let (footer, mut file) = (&plain[plain.len() - 48..], Vec::new());
+    // The data block and its trailer end where the meta index starts.
+    let [offset, len] = append(&mut file, &plain[..footer[0] as usize - 5]);
+    let index = append(&mut file, &[0, 1, 2, b'a', offset, len, 0, 0, 0, 0, 1, 0, 0, 0]);
+    file.extend([0, 0].iter().chain(&index).chain(&footer[4..]));
+    fs::write(checkpoint::index_path(&prefix), file).unwrap();
+    assert_eq!(restore(&prefix, "a", "", DType::I32), Ok(ints(&[2], 5..7)));
+}

@@ -105,17 +105,27 @@ pub(crate) fn find_tensor(graph: &Graph, name: &str) -> Result<Output> {
 /// The nodes that nothing reads, and whose values come from placeholders other than those that `start_nodes` need.
 fn leaves(graph: &Graph, start_nodes: &[NodeId]) -> Vec<String> {
     let (nodes, for_loading) = (graph.nodes(), graph.needed_nodes(start_nodes.iter().copied(), &[]));
-    let (mut is_derived, mut is_read) = (vec![false; nodes.len()], vec![false; nodes.len()]);
+    let mut readers = vec![Vec::new(); nodes.len()];
     for (id, node) in nodes.iter().enumerate() {
-        let is_input = is_required_placeholder(node) && for_loading.binary_search(&id).is_err();
-        is_derived[id] = is_input || node.inputs.iter().any(|input| is_derived[input.node]);
-        node.inputs.iter().map(|input| &input.node).chain(&node.control_inputs).for_each(|&id| is_read[id] = true);
+        node.inputs
+            .iter()
+            .map(|input| &input.node)
+            .chain(&node.control_inputs)
+            .for_each(|&from| readers[from].push(id));
+    }
+    let is_input = |id: &NodeId| is_required_placeholder(&nodes[*id]) && for_loading.binary_search(id).is_err();
+    let mut pending: Vec<_> = (0..nodes.len()).filter(is_input).flat_map(|id| &readers[id]).collect();
+    let mut is_derived = vec![false; nodes.len()];
+    while let Some(&id) = pending.pop() {
+        if !std::mem::replace(&mut is_derived[id], true) {
+            pending.extend(&readers[id]);
+        }
     }
     let gives_value = |node: NodeId| match graph.output_type(Output { node, index: 0 }) {
         Ok(port) => !port.is_ref && port.dtype != DType::Resource,
         Err(error) => error.code() == Code::NotFound,
     };
-    let is_leaf = |&id: &NodeId| is_derived[id] && !is_read[id] && !nodes[id].inputs.is_empty() && gives_value(id);
+    let is_leaf = |&id: &NodeId| is_derived[id] && readers[id].is_empty() && gives_value(id);
     (0..nodes.len()).filter(is_leaf).map(|id| nodes[id].def.name.clone()).collect()
 }
 

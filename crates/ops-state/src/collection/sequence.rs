@@ -118,13 +118,16 @@ impl Sequence {
         ensure!(self.set_shapes().all(|shape| !shape.is_empty()), "cannot concatenate scalars");
         let row = row_shape(&self.item_shape)?.merge(expected_row)?;
         let row = settle(row, self.set_shapes().map(|shape| &shape[1..]))?;
+        let declared_length = self.item_shape.dims().and_then(|dims| dims[0].size());
+        let mut set_lengths = self.set_shapes().map(|shape| shape[0]);
+        let common_length = set_lengths.next().filter(|&first| set_lengths.all(|length| length == first));
         let mut lengths = Tensor::allocate(DType::I64, &[self.len])?;
         let mut total = 0usize;
         for (position, cell) in lengths.values_mut::<i64>()?.iter_mut().enumerate() {
             let length = match self.get(position).map(Tensor::shape) {
                 Some([length, rest @ ..]) if *rest == row[..] => Some(*length),
                 Some(shape) => bail!("cannot concatenate an item of shape {shape:?} to rows of shape {row:?}"),
-                None => self.item_shape.dims().and_then(|dims| dims[0].size()).or_else(|| unset_length(position)),
+                None => declared_length.or_else(|| unset_length(position)).or(common_length),
             };
             let length = length.ok_or_else(|| error!("item {position} is not set, and its length is not known"))?;
             (*cell, total) = (length as i64, total.saturating_add(length));

@@ -1,7 +1,5 @@
 //! Filling a table from a text file with an entry on each line, such as a vocabulary.
 
-use std::borrow::Cow;
-
 use tenrill_graph::prelude::*;
 
 use super::state::Table;
@@ -46,13 +44,9 @@ impl InitializeFromTextFile {
     }
 
     fn fill(&self, table: &Table, text: &[u8]) -> Result<()> {
-        // As in TensorFlow, which the model was trained with, carriage returns count for nothing wherever they are.
-        let text: Cow<[u8]> = if text.contains(&b'\r') {
-            text.iter().copied().filter(|&byte| byte != b'\r').collect()
-        } else {
-            text.into()
-        };
+        // Spaces and a byte order mark stay part of an entry, as they did when TensorFlow trained the model.
         let lines = text.split_inclusive(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line));
+        let lines = lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line));
         let lines: Vec<_> = lines.take(self.line_count.unwrap_or(usize::MAX)).collect();
         ensure!(!lines.is_empty(), OutOfRange, "it has no lines");
         let expected = self.line_count.unwrap_or(lines.len());
