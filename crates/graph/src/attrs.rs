@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 use tenrill_proto::attr_value::{ListValue, Value};
 use tenrill_proto::op_def::{ArgDef, AttrDef};
-use tenrill_proto::{AttrValue, NameAttrList, OpDef};
+use tenrill_proto::{AttrValue, NameAttrList, OpDef, REFERENCE_DTYPE_OFFSET, dtype};
 use tenrill_tensor::{DType, Result, ResultExt, Tensor, bail, ensure, error};
 
 use crate::PartialShape;
@@ -14,8 +14,6 @@ pub type AttrMap = BTreeMap<String, AttrValue>;
 
 /// The most tensors in one list argument. A file gives the count as one number, so it is checked before it is used.
 const MAX_ARGUMENT_LEN: usize = 1 << 20;
-/// What a dtype's code is raised by to mark a reference.
-const REFERENCE_OFFSET: i32 = 100;
 
 /// The type of one input or output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,13 +25,11 @@ pub struct PortType {
 
 impl PortType {
     pub fn from_code(code: i32) -> Result<Self> {
-        let is_ref = code > REFERENCE_OFFSET;
-        let dtype = DType::from_code(if is_ref { code - REFERENCE_OFFSET } else { code });
-        Ok(Self { dtype: dtype.ok_or_else(|| error!("{code} is not a dtype"))?, is_ref })
+        Ok(Self { dtype: dtype(code)?, is_ref: code > REFERENCE_DTYPE_OFFSET })
     }
 
     pub fn code(self) -> i32 {
-        self.dtype.code() + if self.is_ref { REFERENCE_OFFSET } else { 0 }
+        self.dtype.code() + if self.is_ref { REFERENCE_DTYPE_OFFSET } else { 0 }
     }
 }
 
@@ -106,10 +102,6 @@ impl<'a> Attrs<'a> {
         }
         Ok(types)
     }
-}
-
-fn dtype(code: i32) -> Result<DType> {
-    Ok(PortType::from_code(code)?.dtype)
 }
 
 /// The kind of a value as a signature names it, and the number that a minimum applies to.
