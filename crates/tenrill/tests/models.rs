@@ -172,19 +172,19 @@ fn keras_models_must_be_exported() {
 #[test]
 fn missing_and_damaged_files_are_named() {
     const SHARD: &str = "variables/variables.data-00000-of-00001";
-    let cut = |path: &Path| fs::write(path, &fs::read(path).unwrap()[..4]).unwrap();
+    let cut: fn(&Path) = |path| fs::write(path, &fs::read(path).unwrap()[..4]).unwrap();
     let scramble =
         |path: &Path| fs::write(path, fs::read(path).unwrap().iter().map(|byte| !byte).collect::<Vec<_>>()).unwrap();
     let remove = |path: &Path| fs::remove_file(path).unwrap();
-    let cases: [(&str, &dyn Fn(&Path), Code); 8] = [
-        (SHARD, &cut, Code::OutOfRange),
-        (SHARD, &scramble, Code::DataLoss),
-        (SHARD, &remove, Code::NotFound),
-        ("variables/variables.index", &cut, Code::DataLoss),
-        ("variables/variables.index", &remove, Code::NotFound),
-        ("saved_model.pb", &cut, Code::DataLoss),
-        ("saved_model.pb", &remove, Code::NotFound),
-        ("assets/words.txt", &remove, Code::NotFound),
+    let cases = [
+        (SHARD, cut, Code::OutOfRange),
+        (SHARD, scramble, Code::DataLoss),
+        (SHARD, remove, Code::NotFound),
+        ("variables/variables.index", cut, Code::DataLoss),
+        ("variables/variables.index", remove, Code::NotFound),
+        ("saved_model.pb", cut, Code::DataLoss),
+        ("saved_model.pb", remove, Code::NotFound),
+        ("assets/words.txt", remove, Code::NotFound),
     ];
     for (file, damage, code) in cases {
         let (_root, folder) = copy("tf2");
