@@ -31,6 +31,13 @@ pub fn stack<'a>(parts: impl Iterator<Item = &'a Tensor> + Clone, axis: i64, poo
     join(parts, &Dim::concrete(&shape)?, axis, pool)
 }
 
+/// Copies strings over empty ones. A `ByteString`'s own `clone` goes byte by byte, and padding needs no copy at all.
+pub fn fill_strings(empty: &mut [ByteString], strings: &[ByteString]) {
+    for (target, string) in empty.iter_mut().zip(strings).filter(|(_, string)| !string.is_empty()) {
+        *target = ByteString::from_slice(string);
+    }
+}
+
 /// Outputs up to this size are not worth planning a strided copy for.
 const SMALL_BYTES: usize = 32 << 10;
 
@@ -54,6 +61,14 @@ fn join<'a>(
             let bytes = part.bytes()?;
             target[column..][..bytes.len()].copy_from_slice(bytes);
             column += bytes.len();
+        }
+        return Ok(output);
+    }
+    if rows == 1 && dtype == DType::String {
+        let target = output.values_mut()?;
+        for part in parts {
+            fill_strings(&mut target[column..], part.values()?);
+            column += part.len();
         }
         return Ok(output);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenrill_graph::{Dim, Effect, Fact, Op};
-use tenrill_tensor::{DType, Result, Tensor};
+use tenrill_tensor::{ByteString, DType, Result, Tensor};
 
 use super::{Block, BlockId, Kind, Node, NodeId, Origin, Program, Value, ValueInfo, Values};
 
@@ -76,7 +76,8 @@ impl Program {
     }
 
     pub fn add_constant(&mut self, tensor: Tensor) -> Value {
-        let small = tensor.bytes().ok().filter(|bytes| bytes.len() <= SMALL_CONSTANT_BYTES);
+        let text = || tensor.item::<ByteString>().map(|text| &text[..]);
+        let small = tensor.bytes().or_else(|_| text()).ok().filter(|bytes| bytes.len() <= SMALL_CONSTANT_BYTES);
         let key = small.map(|bytes| (tensor.dtype(), tensor.shape().into(), SmallVec::from_slice(bytes)));
         if let Some(&value) = key.as_ref().and_then(|key| self.small_constants.get(key)) {
             return value;

@@ -10,22 +10,37 @@ use tenrill_graph::prelude::*;
 use super::column::{Column, Form};
 use super::wire;
 use crate::indices::filled;
-use crate::strings::quoted;
+use crate::strings::{packed, quoted};
 
 /// The key of each column.
 #[derive(Clone)]
 pub struct Keys {
     names: Vec<ByteString>,
-    columns: FxHashMap<Box<[u8]>, usize>,
+    /// By their bytes and length, so that finding one calls nothing.
+    short: FxHashMap<(u128, usize), usize>,
+    long: FxHashMap<ByteString, usize>,
 }
 
 impl Keys {
     pub fn new(names: Vec<ByteString>) -> Result<Self> {
-        let mut columns = FxHashMap::default();
+        let (mut short, mut long) = (FxHashMap::default(), FxHashMap::default());
         for (column, name) in names.iter().enumerate() {
-            ensure!(columns.insert(name[..].into(), column).is_none(), Internal, "key {} is given twice", quoted(name));
+            let earlier = match packed(name) {
+                Some(bytes) => short.insert((bytes, name.len()), column),
+                None => long.insert(name.clone(), column),
+            };
+            ensure!(earlier.is_none(), Internal, "key {} is given twice", quoted(name));
         }
-        Ok(Self { names, columns })
+        Ok(Self { names, short, long })
+    }
+
+    #[inline(always)]
+    fn column(&self, key: &[u8]) -> Option<usize> {
+        match packed(key) {
+            Some(bytes) => self.short.get(&(bytes, key.len())),
+            None => self.long.get(key),
+        }
+        .copied()
     }
 }
 
@@ -54,7 +69,7 @@ impl<'a> Located<'a> {
             for (record, row) in (task * per_task..).zip(rows.chunks_exact_mut(width)) {
                 let parsed = wire::for_each_feature(&records[record], |key, feature| {
                     // The last entry with a key wins, except that a dense column passes over empty ones.
-                    if let Some(&column) = keys.columns.get(key)
+                    if let Some(column) = keys.column(key)
                         && !(feature.is_empty() && matches!(columns[column].form, Form::Dense { .. }))
                     {
                         row[column] = feature;

@@ -25,19 +25,24 @@ impl Bags<'_> {
     /// Reduces `VECTORS` vectors of each row from column `first` on. One that would pass the end overlaps instead.
     #[inline(always)]
     fn columns<const LANES: usize, const VECTORS: usize>(self, first: usize, output: &mut [f32], stride: usize) {
-        let starts: [usize; VECTORS] = std::array::from_fn(|vector| (first + vector * LANES).min(self.width - LANES));
+        // No closures here: one that is not inlined is compiled without the vector instructions.
         for (bag, span) in self.splits.windows(2).enumerate() {
             let mut sums = [[0.0; LANES]; VECTORS];
             for &row in &self.rows[span[0]..span[1]] {
                 let row = &self.table[row as usize * self.width..][..self.width];
-                for vector in 0..VECTORS {
-                    let values = &row[starts[vector]..][..LANES];
-                    sums[vector] = std::array::from_fn(|lane| sums[vector][lane] + values[lane]);
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    let values = &row[(first + vector * LANES).min(self.width - LANES)..][..LANES];
+                    for lane in 0..LANES {
+                        sum[lane] += values[lane];
+                    }
                 }
             }
             let scale = 1.0 / self.reduction.divisor(span[1] - span[0]) as f32;
-            for vector in 0..VECTORS {
-                output[bag * stride + starts[vector]..][..LANES].copy_from_slice(&sums[vector].map(|sum| sum * scale));
+            for (vector, sum) in sums.iter().enumerate() {
+                let output = &mut output[bag * stride + (first + vector * LANES).min(self.width - LANES)..][..LANES];
+                for lane in 0..LANES {
+                    output[lane] = sum[lane] * scale;
+                }
             }
         }
     }

@@ -18,9 +18,30 @@ use crate::indices::dims_of;
 /// Fewer strings than this are not worth a second thread.
 const STRINGS_PER_TASK: usize = 2048;
 
+/// The bytes of a string of at most 16, then zeros. Overlapping loads are quicker than a call to `memcpy`.
+#[inline(always)]
+pub(crate) fn packed(bytes: &[u8]) -> Option<u128> {
+    let len = bytes.len();
+    let overlap = |head: u64, tail: u64, size: usize| u128::from(head) | u128::from(tail) << (8 * (len - size));
+    Some(match len {
+        0 => 0,
+        1..4 => [0, len / 2, len - 1].into_iter().fold(0, |word, at| word | u32::from(bytes[at]) << (8 * at)).into(),
+        4..8 => overlap(
+            u32::from_le_bytes(*bytes.first_chunk()?).into(),
+            u32::from_le_bytes(*bytes.last_chunk()?).into(),
+            4,
+        ),
+        8..=16 => overlap(u64::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?), 8),
+        _ => return None,
+    })
+}
+
 #[inline(always)]
 pub(crate) fn byte_string(bytes: &[u8]) -> ByteString {
-    ByteString::from_slice(bytes)
+    match packed(bytes) {
+        Some(word) => ByteString::from_buf_and_len(word.to_le_bytes(), bytes.len()),
+        None => ByteString::from_slice(bytes),
+    }
 }
 
 /// The start of a string, for an error message.

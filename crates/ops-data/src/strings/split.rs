@@ -51,6 +51,32 @@ fn split_each(strings: &[ByteString], split: impl Fn(&[u8], &mut Vec<ByteString>
     Ok(outputs![indices, Tensor::from_strings(&[tokens.len()], tokens)?, shape])
 }
 
+/// Finds where words start and end without a branch on each byte, since those cannot be predicted.
+fn split_into_words(text: &[u8], tokens: &mut Vec<ByteString>) {
+    const BLOCK: usize = 128;
+    let (mut edges, mut was_space, mut start) = ([0u8; 256], true, None);
+    for (index, block) in text.chunks(BLOCK).enumerate() {
+        let mut count = 0u8;
+        for (at, byte) in block.iter().enumerate() {
+            edges[usize::from(count)] = at as u8;
+            count += u8::from(is_space(byte) != was_space);
+            was_space = is_space(byte);
+        }
+        for edge in edges[..count.into()].iter().map(|&edge| index * BLOCK + usize::from(edge)) {
+            match start.take() {
+                None => start = Some(edge),
+                Some(start) => tokens.push(match text[start..].first_chunk() {
+                    Some(&bytes) if edge - start <= size_of_val(&bytes) => {
+                        ByteString::from_buf_and_len(bytes, edge - start)
+                    }
+                    _ => byte_string(&text[start..edge]),
+                }),
+            }
+        }
+    }
+    tokens.extend(start.map(|start| byte_string(&text[start..])));
+}
+
 fn split_at_spaces(text: &[u8], max_splits: usize, tokens: &mut Vec<ByteString>) {
     let mut rest = trim_start(text);
     for _ in 0..max_splits {
@@ -87,6 +113,9 @@ impl Op for Split {
                 })
             }
             Self::AtSeparator { max_splits: 0 } => split_each(strings, |text, tokens| tokens.push(byte_string(text))),
+            Self::AtSeparator { max_splits: usize::MAX } if separator.is_empty() => {
+                split_each(strings, split_into_words)
+            }
             Self::AtSeparator { max_splits } if separator.is_empty() => {
                 split_each(strings, |text, tokens| split_at_spaces(text, max_splits, tokens))
             }

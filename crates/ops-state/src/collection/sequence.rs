@@ -1,6 +1,7 @@
 //! What lists and arrays both hold.
 
 use tenrill_graph::prelude::*;
+use tenrill_ops_array::join::fill_strings;
 
 use super::row_shape;
 
@@ -161,7 +162,7 @@ fn settle<'a>(shape: PartialShape, mut examples: impl Iterator<Item = &'a [usize
     Ok(example.into())
 }
 
-/// Fills `target` with each item in turn, or with as many zeros as the number beside it.
+/// Fills a new tensor with each item in turn, or with as many zeros as the number beside it.
 fn join<'a>(target: &mut Tensor, mut items: impl Iterator<Item = (Option<&'a Tensor>, usize)>) -> Result<()> {
     fn copy<C: Cell>(target: &mut Tensor, items: &mut dyn Iterator<Item = (Option<&Tensor>, usize)>) -> Result<()> {
         let mut rest = target.cells_mut::<C>()?;
@@ -175,5 +176,13 @@ fn join<'a>(target: &mut Tensor, mut items: impl Iterator<Item = (Option<&'a Ten
         }
         Ok(())
     }
-    for_cell!(target.dtype(), C => copy::<C>(target, &mut items))
+    if target.dtype() != DType::String {
+        return for_cell!(target.dtype(), C => copy::<C>(target, &mut items));
+    }
+    let (strings, mut start) = (target.values_mut()?, 0);
+    for (item, len) in items {
+        fill_strings(&mut strings[start..], item.map_or(Ok(&[][..]), Tensor::values)?);
+        start += len;
+    }
+    Ok(())
 }

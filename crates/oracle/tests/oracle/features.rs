@@ -1,7 +1,11 @@
 //! Embedding lookups and preprocessing layers, as TensorFlow's Python library writes them.
 
+use std::sync::Arc;
+
+use tenrill_graph::Graph;
 use tenrill_oracle::prelude::*;
 use tenrill_proto::{GraphDef, Message};
+use tenrill_runtime::{Request, Session};
 
 use crate::parsing::{batch, floats, integers, record, words};
 
@@ -66,5 +70,30 @@ fn preprocessing_layers() {
         for output in ["tokens:0", "bigrams:0", "letters:0", "hashed:0", "crossed:0"] {
             sessions.run().feed("texts:0", strings(&[texts.len(), 1], texts)).fetch(output).agrees();
         }
+    }
+}
+
+/// The ops of the plan that computes one output.
+fn steps(feeds: &[(&str, Input)], output: &str) -> Vec<&'static str> {
+    let mut graph = Graph::new(tenrill_ops::registry());
+    graph.import(graph_def(), &Default::default()).unwrap();
+    let fetches = &[graph.find_output(output).unwrap()];
+    let (feeds, values): (Vec<_>, Vec<_>) =
+        feeds.iter().map(|(name, input)| (graph.find_output(name).unwrap(), input.to_tensor(0))).unzip();
+    let (session, mut steps) = (Session::new(Arc::new(graph.into()), &Default::default()), Vec::new());
+    let request = Request { feeds: &feeds, values: &values, fetches, trace: Some(&mut steps), ..Default::default() };
+    session.run(request).unwrap();
+    steps.iter().map(|step| step.op).collect()
+}
+
+#[test]
+fn lookups_are_fused() {
+    assert_eq!(steps(&[("records", random_records(3))], "joined"), ["ParseExampleV2"]);
+    assert!(!steps(&[("records", random_records(3))], "mixed").contains(&"EmbeddingLookup"));
+    let ids = [("indices", [[1i64, 0]].into()), ("values", [3i64].into()), ("shape", [2i64, 1].into())];
+    for output in ["plain", "safe", "narrow", "defaulted"] {
+        let steps = steps(&ids, output);
+        let links = ["Unique", "Where", "SparseReshape", "SparseFillEmptyRows", "Select"];
+        assert!(!steps.iter().any(|step| links.contains(step)), "{output} has steps {steps:?}");
     }
 }

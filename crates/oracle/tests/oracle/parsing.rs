@@ -129,6 +129,14 @@ fn malformed_records() {
 }
 
 #[test]
+fn keys_of_every_length() {
+    let keys: Vec<String> = (0..20).flat_map(|len| ["k".repeat(len), "k".repeat(len) + "\0"]).collect();
+    let features: Vec<_> = keys.iter().zip(0..).map(|(key, value)| (&key[..], integers(&[value]))).collect();
+    let wanted: Vec<_> = keys.iter().step_by(3).map(|key| (&key[..], I64)).collect();
+    parse(batch(&[record(&features)]), &wanted, &[], &[]).check();
+}
+
+#[test]
 fn first_version() {
     let parse = |records: Input| {
         (case("ParseExample").input(records).input(names(&[])).inputs(["s", "i"]).inputs(["f"]).inputs([0.5]))

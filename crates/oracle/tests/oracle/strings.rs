@@ -37,6 +37,8 @@ fn splits() {
             case("StringSplitV2").input(texts()).input(separator).attr("maxsplit", limit).check();
         }
     }
+    let words: String = (0..40).map(|len| "w".repeat(len) + [" ", "\t\n"][len % 2]).collect();
+    case("StringSplitV2").input([&words[..], words.trim_end(), &"a ".repeat(200)]).input("").check();
     for op in ["StringSplit", "StringSplitV2"] {
         case(op).input(no_strings()).input(" ").check();
         case(op).input("a").input(" ").fails();
