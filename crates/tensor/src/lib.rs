@@ -8,6 +8,7 @@ mod error;
 mod recycle;
 mod shape;
 mod storage;
+mod strings;
 mod tensor;
 
 pub use dtype::DType;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use crate::buffer::Buffer;
-use crate::{ByteString, DType, Object, Result, recycle};
+use crate::strings::Strings;
+use crate::{DType, Object, Result, recycle};
 
 #[derive(Clone)]
 pub enum Storage {
     Plain(SharedBuffer),
-    Strings(Arc<Vec<ByteString>>),
+    Strings(Arc<Strings>),
     Objects(Arc<Vec<Object>>),
 }
 
@@ -19,8 +20,8 @@ impl Storage {
     #[inline]
     pub fn allocate(dtype: DType, len: usize) -> Result<Self> {
         Ok(match dtype {
-            DType::String => Self::Strings(defaults(len)?),
-            DType::Resource | DType::Variant => Self::Objects(defaults(len)?),
+            DType::String => Self::Strings(Arc::new(Strings::empty(len)?)),
+            DType::Resource | DType::Variant => Self::Objects(Arc::new(defaults(Vec::new(), len)?)),
             _ => Self::Plain(SharedBuffer::new(recycle::allocate(len.saturating_mul(dtype.size()))?)),
         })
     }
@@ -43,11 +44,11 @@ impl Storage {
     }
 }
 
-fn defaults<T: Default>(len: usize) -> Result<Arc<Vec<T>>> {
-    let mut elements = Vec::new();
-    elements.try_reserve_exact(len)?;
+/// `elements`, cut or padded with defaults to `len`.
+pub(crate) fn defaults<T: Default>(mut elements: Vec<T>, len: usize) -> Result<Vec<T>> {
+    elements.try_reserve_exact(len.saturating_sub(elements.len()))?;
     elements.resize_with(len, T::default);
-    Ok(Arc::new(elements))
+    Ok(elements)
 }
 
 /// A buffer that goes back for reuse when its last reference drops. No `Weak` is ever made of it.

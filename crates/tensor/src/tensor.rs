@@ -83,7 +83,7 @@ impl Tensor {
     }
 
     pub fn from_strings(shape: &[usize], strings: Vec<ByteString>) -> Result<Self> {
-        let (len, storage) = (strings.len(), Storage::Strings(Arc::new(strings)));
+        let (len, storage) = (strings.len(), Storage::Strings(Arc::new(strings.into())));
         Self { dtype: DType::String, shape: Shape::new(), start: 0, len, storage }.reshape(shape)
     }
 

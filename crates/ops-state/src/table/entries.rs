@@ -8,7 +8,7 @@ use tenrill_graph::prelude::*;
 
 /// The slot of a key that is not in the table.
 const ABSENT: usize = usize::MAX;
-const KEYS_PER_TASK: usize = 4096;
+const KEYS_PER_TASK: usize = 1024;
 
 type Slots = SmallVec<[usize; 64]>;
 

@@ -176,3 +176,10 @@ fn code_points() {
     case("UnicodeDecode").input("a").attr("input_encoding", "none").fails();
     case("UnicodeEncode").input([65]).input([0, 2]).attr("output_encoding", "UTF-8").fails();
 }
+
+#[test]
+fn long_vectors_are_reused_clean() {
+    // The second run gets the first one's vector of strings, which must come back empty.
+    let splits: Vec<i64> = (0..=5000).collect();
+    case("UnicodeEncode").input(i32s(&[5000]).range(65, 90)).input(splits).attr("output_encoding", "UTF-8").check();
+}
