@@ -1,4 +1,4 @@
-"""A case is a model, its inputs, and the outputs that TensorFlow gave: a folder of case.json and tensor files.
+"""A case is a model, its inputs, and the outputs that TensorFlow gave: a folder with case.json and tensor files.
 
 A tensor file holds its dtype, rank and dimensions as int64, then its elements. A string is an int64 length and bytes.
 """
@@ -81,14 +81,17 @@ def figures_from(command: Sequence[str | Path], env: Mapping[str, str]) -> Figur
 @dataclass(frozen=True)
 class Case:
     folder: Path
-    model: Path
     feeds: list[str]
     fetches: list[str]
 
     @classmethod
     def load(cls, folder: Path) -> "Case":
         fields = json.loads((folder / "case.json").read_text())
-        return cls(folder, (folder / fields["model"]).resolve(), fields["feeds"], fields["fetches"])
+        return cls(folder, fields["feeds"], fields["fetches"])
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
 
     @property
     def is_sweep(self) -> bool:
@@ -102,14 +105,13 @@ class Case:
 
     def record(self, inputs: Sequence[Array]) -> None:
         """Writes the case, with TensorFlow's outputs. Only a model with state keeps its later ones."""
-        self.folder.mkdir(parents=True, exist_ok=True)
         for index, value in enumerate(inputs):
             write_tensor(self.folder / f"in{index}.tensor", value)
         self._drive(TENSORFLOW, self.folder, 0, {})
         for last in self.folder.glob("*.last"):
             if last.read_bytes() == last.with_suffix("").read_bytes():
                 last.unlink()
-        fields = {"model": os.path.relpath(self.model, self.folder), "feeds": self.feeds, "fetches": self.fetches}
+        fields = {"feeds": self.feeds, "fetches": self.fetches}
         (self.folder / "case.json").write_text(json.dumps(fields, indent=1) + "\n")
 
     def run(self, library: Path, seconds: float, env: Mapping[str, str]) -> Figures:

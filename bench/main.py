@@ -54,8 +54,8 @@ def prepare(names: Sequence[str]) -> list[Case]:
     folder = HOME / "cases" / hashlib.sha256(sources).hexdigest()[:12]
     if not folder.exists():
         shutil.rmtree(folder.parent, ignore_errors=True)
-    if missing := [name for name in names if not (folder / name / "case.json").exists()]:
-        subprocess.run([sys.executable, HERE / "workloads.py", folder, *missing], check=True)
+    if missing := [folder / name for name in names if not (folder / name / "case.json").exists()]:
+        subprocess.run([sys.executable, HERE / "workloads.py", *missing], check=True)
     return [Case.load(folder / name) for name in names]
 
 

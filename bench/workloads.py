@@ -1,4 +1,4 @@
-"""Saves the benchmark's models as their users would, and records their cases: `workloads.py FOLDER CASE...`."""
+"""Saves the benchmark's models as their users would, and records their cases: `workloads.py FOLDER...`."""
 
 import sys
 from collections.abc import Callable
@@ -183,23 +183,21 @@ WORKLOADS: dict[str, Workload] = {
 }
 
 
-def record(folder: Path, names: list[str]) -> None:
+def record(folder: Path) -> None:
     """A case is named for its workload, then `-b` and its batch size if it has one."""
-    for workload, build in WORKLOADS.items():
-        if cases := [name for name in names if name.startswith(workload)]:
-            print("building", workload, file=sys.stderr)
-            keras.utils.set_random_seed(0)
-            model = folder / "models" / workload
-            make_inputs = build(model)
-            signature = saved_model_utils.get_meta_graph_def(str(model), "serve").signature_def["serving_default"]
-            feeds, fetches = (
-                [side[key].name for key in sorted(side)] for side in (signature.inputs, signature.outputs)
-            )
-            for name in cases:
-                batch = int(name.removeprefix(workload).partition("-b")[2] or 1)
-                np.random.seed(batch)
-                Case(folder / name, model, feeds, fetches).record(make_inputs(batch))
+    print("building", folder.name, file=sys.stderr)
+    workload = next(name for name in WORKLOADS if folder.name.startswith(name))
+    batch = int(folder.name.removeprefix(workload).partition("-b")[2] or 1)
+    # A case is the same whichever others were built before it.
+    keras.utils.clear_session()
+    keras.utils.set_random_seed(0)
+    model = folder / "model"
+    inputs = WORKLOADS[workload](model)(batch)
+    signature = saved_model_utils.get_meta_graph_def(str(model), "serve").signature_def["serving_default"]
+    feeds, fetches = ([side[key].name for key in sorted(side)] for side in (signature.inputs, signature.outputs))
+    Case(folder, feeds, fetches).record(inputs)
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]), sys.argv[2:])
+    for case in sys.argv[1:]:
+        record(Path(case))
