@@ -6,7 +6,7 @@ use tenrill_kernels::math::{Activation, VectorLoop, clamp};
 use tenrill_kernels::simd;
 
 use crate::matrix::{Matrix, MatrixMut};
-use crate::vector::{Edge, lanes};
+use crate::vector::{Edge, lanes, prefetch_to_write};
 
 /// The result of a product or convolution is `activation(sum * scale + bias + residual)`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -137,7 +137,7 @@ impl Target {
     pub fn prefetch<I: Isa, const ROWS: usize, const VECTORS: usize>(&self, isa: I, row: usize) {
         for r in row..row + ROWS {
             for col in (0..VECTORS * lanes::<I>()).step_by(16) {
-                isa.f32().prefetch(self.out.wrapping_add(r * self.stride + col));
+                prefetch_to_write(isa, self.out.wrapping_add(r * self.stride + col));
             }
         }
         if !self.residual.is_null() && self.residual != self.out {

@@ -23,7 +23,7 @@ mod vector;
 
 pub use attention::{Attention, Mask, PerHead};
 pub use buffer::OutOfMemory;
-pub use conv::{Axis, Bottleneck, Depthwise, Filter, FilterShape, Geometry, Stage, TransposedFilter};
+pub use conv::{Axis, Bottleneck, Depthwise, Filter, FilterShape, Geometry, Prologue, Stage, TransposedFilter};
 pub use epilogue::{Epilogue, Residual};
 pub use generic::{Number, matmul_generic};
 pub use matmul::matmul;

@@ -12,9 +12,6 @@ use crate::pack::{Panels, Weights};
 use crate::split;
 use crate::tile::Rows;
 
-/// The floats of a transposed left operand to copy at a time, if a row is no longer.
-const GATHERED_FLOATS: usize = 256 << 10;
-
 /// `out = epilogue(left × right)`, where `right` is a [`Matrix`] or a [`&PackedMatrix`](crate::PackedMatrix).
 ///
 /// Inside a task of the pool, pass `Pool::SERIAL`. Panics if the sizes disagree.
@@ -65,7 +62,7 @@ pub(crate) unsafe fn multiply_part(
         }
         return;
     }
-    for rows in split::blocks(rows, (GATHERED_FLOATS / depth).clamp(6, most)) {
+    for rows in split::blocks(rows, most.min(split::rows_to_gather(depth))) {
         scratch::with(rows.len() * depth, |gathered| {
             left.block(rows.clone(), 0..depth).copy_to(gathered, depth);
             run(gathered.as_ptr(), depth, rows);

@@ -50,6 +50,12 @@ pub(crate) fn block_rows(weights: &Weights) -> usize {
     }
 }
 
+/// How many left rows to copy to scratch memory at a time, so that they stay in cache.
+#[inline]
+pub(crate) fn rows_to_gather(depth: usize) -> usize {
+    (RESIDENT_WEIGHTS / depth).max(ROW_GRANULE / 2)
+}
+
 /// Calls `task` with ranges of rows and of panels that together cover a product.
 #[inline]
 pub(crate) fn run(
@@ -65,10 +71,14 @@ pub(crate) fn run(
     if tasks == 1 {
         return task(0..rows, 0..count);
     }
-    // The grid whose busiest task has least to multiply and to read.
+    // The grid whose busiest task ends first. Layers that split their rows alike find them in their own core's
+    // cache, while a split by columns fetches them from another's. But below some rows, a task waits for weights.
+    const FETCH_IN_COLUMNS: usize = 24;
+    let least_rows = if depth * panels.cols > RESIDENT_WEIGHTS { 28 } else { 4 };
     let cost = |&row_parts: &usize| {
-        let (rows, cols) = (rows.div_ceil(row_parts), count.div_ceil(tasks / row_parts) * panels.cols / count);
-        rows * cols + 8 * (rows + cols)
+        let col_parts = (tasks / row_parts).min(count);
+        let (rows, cols) = (rows.div_ceil(row_parts), count.div_ceil(col_parts) * panels.cols / count);
+        rows.max(least_rows) * cols + if col_parts > 1 { rows * FETCH_IN_COLUMNS } else { 0 }
     };
     let row_parts = (1..=tasks.min(rows)).rev().min_by_key(cost).unwrap_or(1);
     let col_parts = (tasks / row_parts).min(count);

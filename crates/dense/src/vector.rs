@@ -36,6 +36,19 @@ pub(crate) fn odd_lines(len: usize) -> usize {
     (len.div_ceil(MAX_LANES) | 1) * MAX_LANES
 }
 
+/// Asks to own a cache line. If another core has read it, a plain prefetch leaves the store to wait for that core.
+#[inline(always)]
+pub(crate) fn prefetch_to_write<I: Isa>(isa: I, address: *mut f32) {
+    #[cfg(target_arch = "x86_64")]
+    if lanes::<I>() >= 8 {
+        // SAFETY: a prefetch cannot fault, and every processor with AVX2 accepts this one.
+        return unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+        };
+    }
+    isa.f32().prefetch_write(address);
+}
+
 /// The vector unit in use, which is the same for the life of the process.
 #[derive(Clone, Copy)]
 pub(crate) struct Unit {

@@ -14,7 +14,7 @@ mod window;
 
 pub use attention::{Attention, Masking};
 pub use batch_norm::BatchNorm;
-pub use conv::{Bottleneck, Convolution, Ending, Gated, Stage, TransposedConvolution};
+pub use conv::{Bottleneck, Convolution, Ending, Pointwise, Prologue, Stage, TransposedConvolution};
 pub use einsum::Einsum;
 pub use equation::{Equation, Label, Labels, Subscripts};
 pub use layer::{Epilogue, Layer, Product};

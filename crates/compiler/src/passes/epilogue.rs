@@ -31,6 +31,24 @@ pub fn fuse_epilogues(program: &mut Program) -> Result<()> {
     })
 }
 
+/// The longest chain of such steps, with no residual, that gives `value` and nothing else; and what it starts from.
+pub(super) fn steps_before(program: &Program, value: Value, cols: usize) -> Result<Option<(Value, Epilogue)>> {
+    const MAX_STEPS: usize = 8;
+    let (mut steps, mut source, mut longest) = (Vec::new(), value, None);
+    while let Some(id) =
+        program.producer(source).filter(|&id| program.output(id) == source && program.uses(source) == 1)
+    {
+        let Some(&input) = program.inputs(id).iter().find(|&&input| program.constant(input).is_none()) else { break };
+        steps.insert(0, (id, input));
+        let mut chain = Chain::new(cols);
+        if steps.len() > MAX_STEPS || !steps.iter().all(|&(id, input)| chain.take_step(program, id, input, false)) {
+            break;
+        }
+        (source, longest) = (input, Some(chain));
+    }
+    longest.map(|chain| Ok((source, chain.epilogue()?))).transpose()
+}
+
 /// The node as a product with constant float32 weights, and the columns of its result.
 fn product_at(program: &Program, id: NodeId) -> Option<(Arc<dyn Product>, usize)> {
     if let Some(linear) = program.op::<Linear>(id) {
@@ -79,33 +97,44 @@ struct Chain {
 }
 
 impl Chain {
-    fn after(program: &Program, mut value: Value, cols: usize, takes_residual: bool) -> Self {
+    fn new(cols: usize) -> Self {
         let affine = Affine { scale: vec![1.0; cols], bias: vec![0.0; cols] };
-        let mut chain = Self { affine, residual: None, activation: None, reshapes: Vec::new(), end: None };
-        let mut reshapes = Vec::new();
+        Self { affine, residual: None, activation: None, reshapes: Vec::new(), end: None }
+    }
+
+    fn after(program: &Program, mut value: Value, cols: usize, takes_residual: bool) -> Self {
+        let (mut chain, mut reshapes) = (Self::new(cols), Vec::new());
         while let Some(id) = program.sole_consumer(value).filter(|_| chain.activation.is_none()) {
             let Some(op) = program.any_op(id) else { break };
             if program.inputs(id)[0] == value && op.only_reshapes(&program.facts(program.inputs(id))) {
                 reshapes.push(id);
-                value = program.output(id);
-                continue;
-            }
-            if let Some(&Unary(UnaryFn::Activation(activation))) = op.downcast() {
-                chain.activation = Some(activation);
-            } else if chain.residual.is_some() {
-                break;
-            } else if let Some(affine) = chain.with_affine_step(program, id, value) {
-                chain.affine = affine;
-            } else if let Some(residual) = residual_of(program, id, value).filter(|_| takes_residual) {
-                chain.residual = Some(residual);
+            } else if chain.take_step(program, id, value, takes_residual) {
+                chain.end = Some(program.output(id));
+                chain.reshapes.append(&mut reshapes);
             } else {
                 break;
             }
             value = program.output(id);
-            chain.end = Some(value);
-            chain.reshapes.append(&mut reshapes);
         }
         chain
+    }
+
+    /// Adds what a node does to `value`, if that can come next.
+    fn take_step(&mut self, program: &Program, id: NodeId, value: Value, takes_residual: bool) -> bool {
+        if self.activation.is_some() {
+            return false;
+        }
+        if let Some(&Unary(UnaryFn::Activation(activation))) = program.op(id) {
+            self.activation = Some(activation);
+        } else if self.residual.is_some() {
+            return false;
+        } else if let Some(affine) = self.with_affine_step(program, id, value) {
+            self.affine = affine;
+        } else {
+            self.residual = residual_of(program, id, value).filter(|_| takes_residual);
+            return self.residual.is_some();
+        }
+        true
     }
 
     fn with_affine_step(&self, program: &Program, id: NodeId, value: Value) -> Option<Affine> {

@@ -50,6 +50,7 @@ const REWRITES: &[Pass] = &[
     epilogue::fuse_epilogues,
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,
+    convolutions::fuse_prologues,
     simplify,
     layout::broadcast_repeats,
     planes::split_into_planes,

@@ -16,7 +16,7 @@ use crate::vector::{Edge, Unit, lanes};
 use crate::{Shared, matmul, split};
 
 /// The pixels to take through every stage at a time, rounded to whole rows.
-const STRIP_PIXELS: usize = 96;
+const STRIP_PIXELS: usize = 128;
 
 /// One convolution of a [`Bottleneck`]. Its result is never whole, so its epilogue can have no residual.
 #[derive(Clone, Copy)]
@@ -128,12 +128,12 @@ impl Bottleneck<'_> {
         filter.work(geometry.output_pixels()).saturating_add(product([geometry.input_pixels(), depth, filter.channels]))
     }
 
-    /// Tasks that share an image by rows must each expand the rows where they meet. On a small image that is a
-    /// large part of the work, and everything fits in cache anyway.
+    /// Tasks that share an image by rows must each expand the rows where they meet. On a tiny image that costs
+    /// more than passing the result from core to core.
     fn splits_by_channels(&self, tasks: usize) -> bool {
         let Stage { filter, geometry, .. } = &self.depthwise;
         let repeated_rows = extent(filter.height, filter.dilations[0]).saturating_sub(geometry.rows.stride);
-        let few_rows = geometry.batch * geometry.rows.input < 10 * repeated_rows.max(1) * (tasks - 1);
+        let few_rows = geometry.batch * geometry.rows.input < 3 * repeated_rows.max(1) * (tasks - 1);
         few_rows && self.expand.is_some() && Panels::new(filter.channels).count() >= 2 * tasks
     }
 

@@ -3,8 +3,8 @@
 mod bottleneck;
 mod depthwise;
 mod direct;
-mod gated;
 mod geometry;
+mod prologue;
 mod transposed;
 mod winograd;
 
@@ -15,6 +15,7 @@ use tenrill_kernels::Pool;
 pub use bottleneck::{Bottleneck, Stage};
 pub use depthwise::Depthwise;
 pub use geometry::{Axis, Geometry};
+pub use prologue::Prologue;
 pub use transposed::TransposedFilter;
 
 use crate::buffer::{Buffer, OutOfMemory};

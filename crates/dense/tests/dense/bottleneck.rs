@@ -1,7 +1,7 @@
 //! Fused kernels against their parts, which are checked against float64 elsewhere.
 
 use fastrand::Rng;
-use tenrill_dense::{Bottleneck, Depthwise, Filter, FilterShape, Geometry, Stage};
+use tenrill_dense::{Bottleneck, Depthwise, Epilogue, Filter, FilterShape, Geometry, Matrix, Prologue, Stage};
 use tenrill_kernels::Pool;
 
 use crate::conv::axis;
@@ -73,19 +73,32 @@ fn a_bottleneck_equals_its_stages() {
 }
 
 #[test]
-fn gates_scale_each_images_channels() {
+fn a_prologue_equals_making_the_input_first() {
     let rng = &mut Rng::with_seed(2);
-    for case in 0..40 {
-        let (pool, inputs, outputs) = (any_pool(rng), pick(rng, &[1, 24, 100]), pick(rng, &[2, 40, 130]));
+    for case in 0..60 {
         let geometry = same_geometry(rng.usize(1..4), [rng.usize(1..12), rng.usize(1..12)], 1, 1, 1);
-        let (pixels, filter) = (geometry.output_pixels(), random_filter(rng, 1, inputs, outputs));
-        let [input, gates, mut out] =
-            [pixels * inputs, geometry.batch * inputs, pixels * outputs].map(|len| Guarded::random(rng, len));
-        let gate = |at: usize| gates[at / (input.len() / geometry.batch) * inputs + at % inputs];
-        let gated: Vec<f32> = input.iter().enumerate().map(|(at, value)| value * gate(at)).collect();
-        let (terms, mut expected) = (Terms::random(rng, pixels, outputs), out.to_vec());
-        filter.convolve(pool, &geometry, &gated, &mut expected, &terms.epilogue());
-        filter.convolve_gated(pool, &input, &gates, &mut out, &terms.epilogue());
+        let widths: Vec<usize> = (0..rng.usize(1..4)).map(|_| pick(rng, &[1, 16, 24, 100])).collect();
+        let (pool, pixels, inputs, outputs) =
+            (any_pool(rng), geometry.output_pixels(), widths.iter().sum(), pick(rng, &[2, 40, 130]));
+        let data: Vec<_> = widths.iter().map(|width| Guarded::random(rng, pixels * width)).collect();
+        let parts: Vec<_> = data.iter().zip(&widths).map(|(data, &width)| Matrix::new(data, pixels, width)).collect();
+        let [gates, mut out] = [geometry.batch * inputs, pixels * outputs].map(|len| Guarded::random(rng, len));
+        let (steps, terms) = (Terms::random(rng, 0, inputs).without_residual(), Terms::random(rng, pixels, outputs));
+        let prologue = match rng.bool() {
+            true => Prologue { parts: &parts, steps: steps.epilogue(), gates: None },
+            false => Prologue { parts: &parts, steps: Epilogue::default(), gates: Some(&gates) },
+        };
+
+        let joined = (0..pixels)
+            .flat_map(|pixel| data.iter().zip(&widths).flat_map(move |(data, width)| &data[pixel * width..][..*width]));
+        let make = |(at, &value): (usize, &f32)| match prologue.gates {
+            Some(gates) => value * gates[at / (pixels / geometry.batch * inputs) * inputs + at % inputs],
+            None => steps.apply(at, value.into(), 0.0) as f32,
+        };
+        let (input, mut expected): (Vec<f32>, _) = (joined.enumerate().map(make).collect(), out.to_vec());
+        let filter = random_filter(rng, 1, inputs, outputs);
+        filter.convolve(pool, &geometry, &input, &mut expected, &terms.epilogue());
+        filter.convolve_prologue(pool, &prologue, &mut out, &terms.epilogue());
         assert_close(&out, &expected, case);
     }
 }

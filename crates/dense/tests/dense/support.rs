@@ -116,7 +116,7 @@ impl Terms {
     }
 
     /// The exact result for element `index`, which held `before`.
-    fn apply(&self, index: usize, sum: f64, before: f32) -> f64 {
+    pub fn apply(&self, index: usize, sum: f64, before: f32) -> f64 {
         let term = |terms: &Option<Guarded>, at: usize| terms.as_ref().map(|terms| f64::from(terms[at]));
         let col = index % self.cols;
         let residual = if self.in_place { Some(f64::from(before)) } else { term(&self.residual, index) };

@@ -1,4 +1,4 @@
-//! The fused parts of a mobile network's blocks. All take float32 images with channels last, and constant filters.
+//! The block of a mobile network, for float32 images with channels last, and constant filters.
 
 use tenrill_dense::{self as dense, FilterShape, Geometry};
 use tenrill_graph::prelude::*;
@@ -158,55 +158,5 @@ impl Product for PackedBottleneck {
         let mean_values = means.as_mut().map(Tensor::values_mut).transpose()?;
         kernel.convolve(pool, inputs[0].values()?, out.values_mut()?, mean_values);
         Ok([out].into_iter().chain(means).collect())
-    }
-}
-
-/// A pointwise convolution of images whose channels are first scaled. Takes the images, a gate for each image
-/// and channel, and the filter.
-pub struct Gated {
-    shape: FilterShape,
-    filter: Option<Arc<PackedFilter>>,
-}
-
-impl Gated {
-    pub fn new(shape: FilterShape) -> Self {
-        Self { shape, filter: None }
-    }
-}
-
-impl Op for Gated {
-    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        let [batch, rows, cols, _] = inputs[0].ranked()?;
-        Ok(facts![Fact::new([batch, rows, cols, self.shape.outputs.into()])])
-    }
-
-    run_as_product!();
-
-    fn multiply_adds(&self, inputs: &Inputs) -> usize {
-        inputs[0].len().saturating_mul(self.shape.outputs)
-    }
-}
-
-impl Product for Gated {
-    fn run_with(&self, inputs: &mut Inputs, pool: Pool, epilogue: &Epilogue) -> Result<Outputs> {
-        let (images @ [batch, rows, cols, channels], outputs) = (inputs[0].dims()?, self.shape.outputs);
-        ensure!(
-            channels == self.shape.inputs && inputs[1].len() == batch * channels,
-            "gates of shape {:?} and a filter of {} inputs do not suit {images:?}",
-            inputs[1].shape(),
-            self.shape.inputs
-        );
-        let filter =
-            self.filter.clone().map_or_else(|| PackedFilter::new(&inputs[2], self.shape, &mut Unshared(pool)), Ok)?;
-        Ok(outputs![epilogue.fill(inputs, &[batch, rows, cols, outputs], outputs, |inputs, out, epilogue| {
-            filter.0.convolve_gated(pool, inputs[0].values()?, inputs[1].values()?, out, epilogue);
-            Ok(())
-        })?])
-    }
-
-    fn pack(&self, inputs: &[&Fact], packer: &mut dyn Packer) -> Result<Option<PackedProduct>> {
-        let Some(weights) = inputs.get(2).and_then(|filter| filter.constant()) else { return Ok(None) };
-        let filter = Some(PackedFilter::new(weights, self.shape, packer)?);
-        Ok(Some((Arc::new(Self { filter, ..*self }), vec![0, 1])))
     }
 }

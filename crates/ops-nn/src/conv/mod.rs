@@ -2,13 +2,15 @@
 
 mod bottleneck;
 mod general;
+mod prologue;
 mod transposed;
 
 use tenrill_dense::{self as dense, Depthwise, Filter, FilterShape, Geometry};
 use tenrill_graph::prelude::*;
 
-pub use self::bottleneck::{Bottleneck, Ending, Gated, Stage};
+pub use self::bottleneck::{Bottleneck, Ending, Stage};
 use self::general::{Direction, in_kernel_form};
+pub use self::prologue::{Pointwise, Prologue};
 pub use self::transposed::TransposedConvolution;
 use crate::layer::{PackedProduct, Unshared, exhausted, run_as_product};
 use crate::{Epilogue, Layout, Product, Window};

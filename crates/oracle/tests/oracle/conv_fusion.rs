@@ -186,3 +186,27 @@ fn mobile_blocks() {
     ];
     net.check(x, &[&[2, 9, 15, 12], &[1, 1, 1, 12], &[0, 4, 4, 12]], &results);
 }
+
+#[test]
+fn densely_connected_blocks() {
+    let net = Net::new();
+    let (g, x) = (&net.g, net.input(&[-1, -1, -1, 12]));
+    let join = |parts: [Value; 2], axis: i32| g.op("ConcatV2").inputs(parts).input(axis).output();
+    let layer =
+        |value, inputs, outputs| net.conv(net.apply("Relu", net.norm(value, inputs)), [1, 1, inputs, outputs], 1);
+    let pool = |op, value| {
+        g.op(op).input(value).attr("ksize", [1, 2, 2, 1]).attr("strides", [1, 2, 2, 1]).attr("padding", "SAME").output()
+    };
+    let first = join([x, layer(x, 12, 8)], -1);
+    let second = join([first, layer(first, 20, 9)], 3);
+    let results = [
+        pool("AvgPool", net.norm(layer(second, 29, 5), 5)),
+        pool("AvgPool", net.apply("Relu", layer(second, 29, 5))),
+        pool("MaxPool", layer(second, 29, 5)),
+        layer(join([x, x], 2), 12, 4),
+        net.conv(join([x, net.apply("Neg", x)], 3), [1, 1, 24, 4], 1),
+        net.conv(net.norm(net.apply("Tanh", x), 12), [1, 1, 12, 4], 1),
+        g.apply("AddV2", &[layer(x, 12, 12), x]),
+    ];
+    net.check(x, &[&[2, 5, 7, 12], &[0, 4, 4, 12]], &results);
+}

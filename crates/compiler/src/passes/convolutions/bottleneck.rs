@@ -1,15 +1,14 @@
-//! Joins a depthwise convolution with the convolutions around it, and with squeeze-and-excite.
+//! Joins a depthwise convolution with the convolutions around it, and with the mean that squeeze-and-excite takes.
 
 use std::sync::Arc;
 
-use tenrill_graph::Dim;
 use tenrill_ops::array::reshape::{SizeRule, StaticReshape};
-use tenrill_ops::math::{Binary, BinaryFn, Reduce, Reduction};
-use tenrill_ops::nn::{Bottleneck, Ending, Gated, Layer, Product, Stage};
+use tenrill_ops::math::{Reduce, Reduction};
+use tenrill_ops::nn::{Bottleneck, Ending, Stage};
 use tenrill_tensor::{DType, Result};
 
 use super::ConvLayer;
-use crate::program::{NodeId, Program, Value, Values};
+use crate::program::{NodeId, Program, Values};
 
 /// With fewer channels than this, a depthwise convolution has a better kernel of its own, and a filter that
 /// reads them gains nothing from Winograd's method.
@@ -18,7 +17,7 @@ const FEW_CHANNELS: usize = 8;
 pub fn fuse_bottlenecks(program: &mut Program) -> Result<()> {
     program.rewrite(|program, id| {
         if let Some(layer) = ConvLayer::at(program, id) {
-            fuse_around_depthwise(program, &layer).or_else(|| fuse_gates(program, &layer));
+            fuse_around_depthwise(program, &layer);
         }
         Ok(())
     })
@@ -31,13 +30,6 @@ impl ConvLayer {
             shape: self.shape,
             epilogue: self.epilogue.clone(),
         })
-    }
-
-    /// Puts another product in place of the convolution, under the same epilogue.
-    fn replace_product(&self, program: &mut Program, op_name: &'static str, product: impl Product, mut inputs: Values) {
-        inputs.extend(self.residual);
-        let layer = Layer { product: Arc::new(product), epilogue: self.epilogue.clone() };
-        program.set_op(self.id, op_name, Arc::new(layer), &inputs);
     }
 }
 
@@ -88,21 +80,4 @@ fn is_spatial_mean(program: &Program, id: NodeId) -> bool {
     program.op::<Reduce>(id).is_some_and(|reduce| reduce.reduction == Reduction::Mean)
         && program.node(id).block == program.current_block()
         && marks().is_some_and(|marks| marks[..] == [false, true, true, false])
-}
-
-fn fuse_gates(program: &mut Program, layer: &ConvLayer) -> Option<()> {
-    let (Binary(BinaryFn::Mul), &[a, b]) = program.produced_by(layer.input)? else { return None };
-    let is_gating = |&(images, gates): &(Value, Value)| {
-        let Some(&[batch, _, _, channels]) = program.fact(images).dims() else { return false };
-        program.fact(gates).shape.same(&[batch, Dim::ONE, Dim::ONE, channels].into())
-    };
-    let (images, gates) = [(a, b), (b, a)].into_iter().find(is_gating)?;
-    (layer.is_matrix_product() && program.uses(layer.input) == 1).then(|| {
-        layer.replace_product(
-            program,
-            "GatedConv2D",
-            Gated::new(layer.shape),
-            Values::from_slice(&[images, gates, layer.filter]),
-        );
-    })
 }

@@ -1,14 +1,16 @@
 //! Rewrites of convolutions that already have their epilogues.
 
 mod bottleneck;
+mod prologue;
 mod subsample;
 
 use std::sync::Arc;
 
 use tenrill_dense::FilterShape;
-use tenrill_ops::nn::{Convolution, Epilogue, Layer, Layout, Padding};
+use tenrill_ops::nn::{Convolution, Epilogue, Layer, Layout, Padding, Product};
 
 pub use self::bottleneck::fuse_bottlenecks;
+pub use self::prologue::fuse_prologues;
 pub use self::subsample::skip_unread_pixels;
 use crate::program::{NodeId, Program, Value, Values};
 
@@ -50,5 +52,12 @@ impl ConvLayer {
     fn to_op(&self) -> (Layer, Values) {
         let layer = Layer { product: Arc::new(self.convolution), epilogue: self.epilogue.clone() };
         (layer, [self.input, self.filter].into_iter().chain(self.residual).collect())
+    }
+
+    /// Puts another product in place of the convolution, under the same epilogue.
+    fn replace_product(&self, program: &mut Program, op_name: &'static str, product: impl Product, mut inputs: Values) {
+        inputs.extend(self.residual);
+        let layer = Layer { product: Arc::new(product), epilogue: self.epilogue.clone() };
+        program.set_op(self.id, op_name, Arc::new(layer), &inputs);
     }
 }

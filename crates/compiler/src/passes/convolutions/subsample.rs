@@ -1,5 +1,5 @@
-//! Where every reader of an image takes only every so many pixels, computes only those. A residual network's
-//! stages each end in such an image.
+//! Spares a convolution the pixels that are dropped or averaged after it. The stages of residual and of densely
+//! connected networks each end so.
 
 use std::sync::Arc;
 
@@ -11,12 +11,26 @@ use crate::program::{NodeId, Program, Value};
 
 pub fn skip_unread_pixels(program: &mut Program) -> Result<()> {
     program.rewrite(|program, id| {
+        pool_first(program, id);
         // A convolution that has become strided may in turn read only some pixels of its own input.
         let mut reader = Some(id);
         while let Some(id) = reader {
             reader = ConvLayer::at(program, id).and_then(|layer| subsample(program, layer.input));
         }
         Ok(())
+    })
+}
+
+/// The average of a linear function of pixels is that function of their average.
+fn pool_first(program: &mut Program, id: NodeId) -> Option<()> {
+    let (&pooling, images) = (program.op::<Pooling>(id)?, program.inputs(id)[0]);
+    let mut layer = ConvLayer::at(program, program.producer(images)?)?;
+    let is_linear = layer.is_matrix_product() && layer.residual.is_none() && layer.epilogue.activation.is_none();
+    let shrinks = pooling.window.layout == Layout::ChannelsLast && pooling.window.strides != [1, 1];
+    (is_linear && shrinks && pooling.statistic == Statistic::Average && program.uses(images) == 1).then(|| {
+        layer.input = program.add(program.node(id).op_name, pooling, &[layer.input], DType::F32);
+        let (op, inputs) = layer.to_op();
+        program.set_op(id, program.node(layer.id).op_name, Arc::new(op), &inputs);
     })
 }
 

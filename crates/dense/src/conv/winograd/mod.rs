@@ -27,6 +27,7 @@ use crate::vector::{MAX_LANES, Unit};
 const KEPT_FLOATS: usize = 640 << 10;
 /// Input channels of a filter that is not kept to transform at a time.
 const PIECE_DEPTH: usize = 48;
+const KEPT_BLOCK_TILES: usize = 32;
 const MAX_BLOCK_TILES: usize = 72;
 
 /// The filter sizes that have transforms.
@@ -135,7 +136,7 @@ impl Tiling {
         // A block should stay in the second-level cache, unless each must pay for transforming the filter.
         let block = match (has_few_tiles, keeps_filter) {
             (true, _) => FEW_TILES,
-            (_, true) => MAX_BLOCK_TILES / 2,
+            (_, true) => KEPT_BLOCK_TILES,
             _ => MAX_BLOCK_TILES,
         };
         Self { rows, cols, count, points, keeps_filter, has_few_tiles, block }
@@ -275,13 +276,16 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
     fn pixels(&self, [image, y, x]: [usize; 3], zeros: &[f32]) -> [[*const f32; 6]; 6] {
         let Tiling { rows, cols, .. } = &self.tiling;
         let mut pixels = [[zeros.as_ptr(); 6]; 6];
+        let (first_x, step) = (cols.axis.source(x, 0), cols.dilation.wrapping_mul(self.channels));
+        let is_inside = |j: usize| cols.axis.source(x, j * cols.dilation) < cols.axis.input;
+        let all_inside = is_inside(0) && is_inside(points(W) - 1);
         for i in 0..points(H) {
             let source_y = rows.axis.source(y, i * rows.dilation);
-            for j in 0..points(W) {
-                let source_x = cols.axis.source(x, j * cols.dilation);
-                if source_y < rows.axis.input && source_x < cols.axis.input {
-                    let pixel = (image * rows.axis.input + source_y) * cols.axis.input + source_x;
-                    pixels[i][j] = self.convolution.input.as_ptr().wrapping_add(pixel * self.channels);
+            if source_y < rows.axis.input {
+                let pixel = ((image * rows.axis.input + source_y) * cols.axis.input).wrapping_add(first_x);
+                let start = self.convolution.input.as_ptr().wrapping_add(pixel.wrapping_mul(self.channels));
+                for j in (0..points(W)).filter(|&j| all_inside || is_inside(j)) {
+                    pixels[i][j] = start.wrapping_add(j.wrapping_mul(step));
                 }
             }
         }

@@ -212,7 +212,7 @@ impl<const H: usize, const W: usize> SimdOp for OutputTile<'_, H, W> {
     fn eval<I: Isa>(self, isa: I) {
         let ops = isa.f32();
         let (whole, last) = (Edge::new(isa, 0), Edge::new(isa, self.channels));
-        let [down, across] = self.row_steps;
+        let ([down, across], target) = (self.row_steps, *self.target);
         for channel in (0..self.channels).step_by(lanes::<I>()) {
             let edge = if channel + lanes::<I>() <= self.channels { whole } else { last };
             let mut columns = [[ops.zero(); 6]; 6];
@@ -225,13 +225,18 @@ impl<const H: usize, const W: usize> SimdOp for OutputTile<'_, H, W> {
                     }
                     columns[x] = transform_products::<I, H>(isa, column);
                 }
-                for y in 0..self.size[0].min(outputs(H)) {
+                // All rows are transformed first, so that no index into `columns` varies and it stays in registers.
+                let mut tile = [[[ops.zero()]; 4]; 4];
+                for y in 0..outputs(H) {
                     let row = transform_products::<I, W>(isa, row_of::<I>(&columns, y));
-                    if self.size[1] == 4 && across == 1 {
-                        self.target.store(isa, (y * down, channel), [[row[0]], [row[1]], [row[2]], [row[3]]], edge);
+                    tile[y] = [[row[0]], [row[1]], [row[2]], [row[3]]];
+                }
+                for (y, row) in tile.iter().enumerate().take(self.size[0]) {
+                    if self.size[1] == 4 {
+                        target.at(y * down, 0).every(across).store(isa, (0, channel), *row, edge);
                     } else {
-                        for x in 0..self.size[1].min(outputs(W)) {
-                            self.target.store(isa, (y * down + x * across, channel), [[row[x]]], edge);
+                        for (x, &output) in row.iter().enumerate().take(self.size[1]) {
+                            target.store(isa, (y * down + x * across, channel), [output], edge);
                         }
                     }
                 }
