@@ -9,7 +9,8 @@ use super::quoted;
 
 pub const OPS: &[OpType] = &[op!(
     "StringToNumber",
-    "(string_tensor: string) -> (output: out_type) where out_type: {indices, float32, float64, uint32, uint64} = float32",
+    "(string_tensor: string) -> (output: out_type) \
+     where out_type: {indices, float32, float64, uint32, uint64} = float32",
     |node| ToNumber(node.get("out_type")?)
 )];
 

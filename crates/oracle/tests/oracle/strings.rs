@@ -141,8 +141,8 @@ fn substrings() {
 #[test]
 fn regular_expressions() {
     let punctuation = r##"[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']"##;
-    let patterns = r"\w+ \s \W\D \b\S a* , ^. .$ (?i)THE (\w)(,)? [^\w\s] [[:punct:]] \p{Greek} \P{^Han} \Q[3]\E \{2} {2 \<4\> \
-        [&&~~] []a] [a-c-] [+--] [[] \101|\x61 \x{4e2d} ,{2} .* ( [a \ )(";
+    let patterns = r"\w+ \s \W\D \b\S a* , ^. .$ (?i)THE (\w)(,)? [^\w\s] [[:punct:]] \p{Greek} \P{^Han} \Q[3]\E
+        \{2} {2 \<4\> [&&~~] []a] [a-c-] [+--] [[] \101|\x61 \x{4e2d} ,{2} .* ( [a \ )(";
     for pattern in patterns.split_whitespace().chain([punctuation, ""]) {
         case("StaticRegexFullMatch").input(texts()).attr("pattern", pattern).agrees();
         for (rewrite, global) in [("", true), (r"<\0\\>", true), (r"\2\1", true), ("#", false)] {
