@@ -10,7 +10,7 @@ pub(crate) const COSTLY: usize = 200;
 /// The shape that the inputs broadcast to.
 #[inline]
 pub(crate) fn broadcast_shape(inputs: &Inputs) -> Result<Shape> {
-    let mut shape = Shape::from_slice(inputs[0].shape());
+    let mut shape: Shape = inputs[0].shape().iter().copied().collect();
     for input in inputs.iter().skip(1) {
         if input.rank() > 0 && !input.shape().iter().eq(&shape) {
             shape = Dim::concrete(&Dim::broadcast(Dim::slice(&shape), Dim::slice(input.shape()))?)?;
@@ -110,8 +110,13 @@ impl<'a> Zip<'a> {
     fn slices<A: Element, O: Element>(self, function: elementwise::Zip2Fn<A, O>) -> Result<Tensor> {
         let [x, y] = self.inputs;
         let mut result = Tensor::allocate(O::DTYPE, self.shape)?;
-        let operands = [(x.values()?, x.shape()), (y.values()?, y.shape())];
-        elementwise::zip2(self.pool, self.cost, self.shape, operands, result.values_mut()?, function);
+        match (x.values()?, y.values()?, result.values_mut()?) {
+            // As for the counter and the test of a loop.
+            (xs, ys, out @ [_]) => function(xs, ys, out),
+            (xs, ys, out) => {
+                elementwise::zip2(self.pool, self.cost, self.shape, [(xs, x.shape()), (ys, y.shape())], out, function)
+            }
+        }
         Ok(result)
     }
 }

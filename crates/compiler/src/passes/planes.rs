@@ -38,14 +38,18 @@ struct Planes {
     made: FxHashMap<(Value, usize), Value>,
 }
 
-fn broadcasts_elementwise(op: &dyn Op) -> bool {
+fn is_elementwise(program: &Program, id: NodeId) -> bool {
+    let Some(op) = program.any_op(id).map(|op| &**op) else { return false };
+    let has_one_shape = || {
+        program.inputs(id).iter().all(|&input| program.fact(input).shape.same(&program.fact(program.output(id)).shape))
+    };
     let any = op as &dyn std::any::Any;
     any.is::<Unary>()
         || any.is::<Binary>()
         || any.is::<Cast>()
         || any.is::<Logical>()
         || op.downcast::<Compare>().is_some_and(|compare| compare.incompatible_shape_error)
-        || op.downcast::<Select>().is_some_and(|select| select.broadcasts)
+        || op.downcast::<Select>().is_some_and(|select| select.broadcasts || has_one_shape())
 }
 
 /// `x`, if the value is `x` with a last axis of 1 added.
@@ -58,7 +62,7 @@ fn unexpanded(program: &Program, value: Value) -> Option<Value> {
 impl Planes {
     fn depth_of(&self, program: &Program, id: NodeId) -> Option<usize> {
         let (&[output], inputs) = (&program.node(id).outputs[..], program.inputs(id)) else { return None };
-        (broadcasts_elementwise(&**program.any_op(id)?) || unexpanded(program, output).is_some()).then_some(())?;
+        (is_elementwise(program, id) || unexpanded(program, output).is_some()).then_some(())?;
         let (_, leading) = program.fact(output).dims()?.split_last()?;
         let is_stretched = |&input: &Value| {
             let own = program.fact(input).dims().unwrap_or_default().iter().rev().skip(1).chain(repeat(&Dim::ONE));
@@ -117,12 +121,12 @@ impl Planes {
         // An input whose last axis is of unknown size may or may not be broadcast along it.
         let is_known =
             |&input: &Value| program.fact(input).rank() == Some(0) || program.fact(input).dim(-1).size().is_some();
-        let formula = program
-            .producer(value)
-            .filter(|&id| self.pairwise.contains_key(&value) && program.inputs(id).iter().all(is_known));
+        let formula = program.producer(value).filter(|&id| {
+            self.pairwise.contains_key(&value) && is_elementwise(program, id) && program.inputs(id).iter().all(is_known)
+        });
         let dtype = program.dtype(value);
         let plane = match formula.and_then(|id| Some((program.node(id).clone(), program.any_op(id)?.clone()))) {
-            Some((node, op)) if broadcasts_elementwise(&*op) => {
+            Some((node, op)) => {
                 let inputs: Values = node.inputs.iter().map(|&input| self.plane(program, input, index)).collect();
                 program.add_op(node.op_name, op, &inputs, &[dtype])[0]
             }

@@ -77,6 +77,23 @@ pub enum Function {
     Compare(Comparison),
     /// The second argument where the first is true, and otherwise the third.
     Select,
+    /// Two of addition, subtraction and multiplication in one pass, each rounded as it would be alone.
+    Pair(Pair),
+}
+
+/// `(a first b) second c`, or `c - (a first b)` if `reversed`. Only a program builder makes these.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pair {
+    pub(super) first: Arithmetic,
+    pub(super) second: Arithmetic,
+    pub(super) reversed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Arithmetic {
+    Add,
+    Sub,
+    Mul,
 }
 
 impl Function {
@@ -86,7 +103,7 @@ impl Function {
         match self {
             Self::Copy | Self::Unary(_) => 1,
             Self::Binary(_) | Self::Compare(_) => 2,
-            Self::Select => 3,
+            Self::Select | Self::Pair(_) => 3,
         }
     }
 
@@ -101,6 +118,7 @@ impl Function {
             | Self::Copy
             | Self::Compare(_)
             | Self::Select => 2,
+            Self::Pair(_) => 3,
             Self::Unary(U::Sqrt | U::Reciprocal)
             | Self::Binary(B::Div | B::DivNoNan | B::FloorDiv | B::TruncateDiv) => 4,
             Self::Unary(_) | Self::Binary(B::Atan2) => 10,

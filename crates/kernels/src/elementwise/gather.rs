@@ -73,6 +73,15 @@ fn gather_rows<T: Clone + Default>(source: &[T], offset: isize, rows: &Axis, col
                 }
             }
         }
+        // A call to copy a row of a few pieces would cost more than the copy.
+        1 if in_pieces && len <= 8 * SLACK => {
+            for (from, to) in starts {
+                let (from, to) = (&source[from..from + len], &mut out[to..to + len]);
+                for start in (0..len - SLACK).step_by(SLACK).chain([len - SLACK]) {
+                    to[start..start + SLACK].clone_from_slice(&from[start..start + SLACK]);
+                }
+            }
+        }
         0 => {
             for (from, to) in starts {
                 out[to..to + len].fill(source[from].clone());

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use rten_simd::ops::{BitOps, FloatOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 
-use super::function::{BinaryFn, Comparison, Function, UnaryFn};
+use super::function::{Arithmetic, BinaryFn, Comparison, Function, UnaryFn};
 use crate::math::{self, Activation, VectorLoop};
 use crate::simd::{self, Lanes, Span};
 
@@ -112,7 +112,22 @@ impl SimdOp for Execute<'_> {
                     out_of_line(Long(pass))
                 }};
             }
+            macro_rules! after {
+                ($first:ident, $pair:ident) => {
+                    match $pair.second {
+                        Arithmetic::Add => short!(|a, b, c| ops.add(ops.$first(a, b), c)),
+                        Arithmetic::Sub if $pair.reversed => short!(|a, b, c| ops.sub(c, ops.$first(a, b))),
+                        Arithmetic::Sub => short!(|a, b, c| ops.sub(ops.$first(a, b), c)),
+                        Arithmetic::Mul => short!(|a, b, c| ops.mul(ops.$first(a, b), c)),
+                    }
+                };
+            }
             match instruction.function {
+                Function::Pair(pair) => match pair.first {
+                    Arithmetic::Add => after!(add, pair),
+                    Arithmetic::Sub => after!(sub, pair),
+                    Arithmetic::Mul => after!(mul, pair),
+                },
                 Function::Copy => short!(|x| x),
                 Function::Select => short!(|condition, x, y| ops.select(y, x, ops.eq(condition, no))),
                 Function::Unary(function) => match function {

@@ -2,13 +2,16 @@
 
 use smallvec::SmallVec;
 
-use super::function::Function;
+use super::function::{Arithmetic, BinaryFn, Function, Pair, UnaryFn};
 use super::interpreter::{Instruction, Splat};
 use super::tiling::Tiling;
 use super::view::View;
 
 /// The floats that a tile's operands and intermediates should fit in: a first-level cache of 32 KiB.
 const CACHE_FLOATS: usize = 8192;
+/// Below this, the work of starting each tile costs more than spilling to the next cache does.
+const MIN_TILE_LEN: usize = 1024;
+const MAX_TILE_LEN: usize = 2048;
 
 /// An input, a constant, or the result of a function, in the [`ProgramBuilder`] that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +22,19 @@ enum Definition {
     Input(usize),
     Constant(usize),
     Result(Function, SmallVec<[Value; Function::MAX_ARITY]>),
+}
+
+impl Definition {
+    fn as_arithmetic(&self) -> Option<(Arithmetic, [Value; 2])> {
+        let Self::Result(function, arguments) = self else { return None };
+        let arithmetic = match function {
+            Function::Binary(BinaryFn::Add) => Arithmetic::Add,
+            Function::Binary(BinaryFn::Sub) => Arithmetic::Sub,
+            Function::Binary(BinaryFn::Mul) | Function::Unary(UnaryFn::Square) => Arithmetic::Mul,
+            _ => return None,
+        };
+        Some((arithmetic, [arguments[0], arguments[arguments.len() - 1]]))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -70,6 +86,7 @@ impl ProgramBuilder {
             let has_own_result = matches!(self.values[value.0], Definition::Result(..)) && !results.contains(&value);
             results.push(if has_own_result { value } else { self.apply(Function::Copy, &[value]) });
         }
+        self.pair_up(&results);
         let last_uses = self.last_uses(&results);
 
         let first_register = self.inputs + results.len();
@@ -111,6 +128,37 @@ impl ProgramBuilder {
         }
     }
 
+    /// Loads and stores are what simple arithmetic costs, so a result that is used once is computed where it is used.
+    fn pair_up(&mut self, results: &[Value]) {
+        let mut uses = vec![0; self.values.len()];
+        for (index, definition) in self.values.iter().enumerate() {
+            uses[index] += 2 * usize::from(results.contains(&Value(index)));
+            if let Definition::Result(_, arguments) = definition {
+                arguments
+                    .iter()
+                    .enumerate()
+                    .filter(|&(at, value)| !arguments[..at].contains(value))
+                    .for_each(|(_, value)| uses[value.0] += 1);
+            }
+        }
+        for index in 0..self.values.len() {
+            let Some((second, [x, y])) = self.values[index].as_arithmetic() else { continue };
+            let inner = |value: Value| self.values[value.0].as_arithmetic().filter(|_| uses[value.0] == 1);
+            let pair = |first, [a, b]: [Value; 2], c, reversed| {
+                Definition::Result(Function::Pair(Pair { first, second, reversed }), [a, b, c].into())
+            };
+            self.values[index] = match (inner(x), inner(y)) {
+                (Some((Arithmetic::Sub, both)), _) if x == y && second == Arithmetic::Mul => {
+                    Definition::Result(Function::Binary(BinaryFn::SquaredDifference), both[..].into())
+                }
+                _ if x == y => continue,
+                (_, Some((first, both))) => pair(first, both, x, second == Arithmetic::Sub),
+                (Some((first, both)), _) => pair(first, both, y, false),
+                (None, None) => continue,
+            };
+        }
+    }
+
     /// For each value that is needed, the last value that is computed from it.
     fn last_uses(&self, results: &[Value]) -> Vec<Option<usize>> {
         let mut last_uses = vec![None; self.values.len()];
@@ -143,7 +191,7 @@ impl Program {
     /// Outputs that are folded lose the last `folded_axes` axes.
     pub fn tiling(&self, shape: &[usize], views: &[View], folded_axes: usize) -> Tiling {
         let fitting = CACHE_FLOATS / (self.inputs + self.outputs + self.registers).max(1);
-        Tiling::new(shape, views, folded_axes, fitting.next_power_of_two().clamp(512, 2048))
+        Tiling::new(shape, views, folded_axes, fitting.next_power_of_two().clamp(MIN_TILE_LEN, MAX_TILE_LEN))
     }
 
     /// Whether `input` is read after `output` has been written.

@@ -149,6 +149,32 @@ fn an_output_can_be_summed_over_its_last_axes() {
 }
 
 #[test]
+fn arithmetic_rounds_alike_in_a_program_and_alone() {
+    let rng = &mut Rng::with_seed(8);
+    for _ in 0..200 {
+        let mut builder = ProgramBuilder::default();
+        let mut values = [(); 3].map(|()| (builder.input(), [(); 19].map(|()| rng.f32()))).to_vec();
+        for _ in 0..6 {
+            let function = Function::Binary([BinaryFn::Add, BinaryFn::Sub, BinaryFn::Mul][rng.usize(0..3)]);
+            let ([x, y], mut result) = ([(); 2].map(|()| values[rng.usize(values.len() - 3..values.len())]), [0.0; 19]);
+            function.apply(Pool::SERIAL, &[Source::Slice(&x.1), Source::Slice(&y.1)], &mut result);
+            values.push((builder.apply(function, &[x.0, y.0]), result));
+        }
+        let (outputs, mut results) = ([values[rng.usize(0..8)], values[8]], [[0.0; 19]; 2]);
+        let program = builder.finish(&outputs.map(|output| output.0));
+        let tiling = program.tiling(&[19], &[(); 3].map(|()| View::dense(&[19])), 0);
+        let sources = [0, 1, 2].map(|input| Source::Slice(&values[input].1));
+        program.run(
+            Pool::SERIAL,
+            &tiling,
+            &sources,
+            &mut results.each_mut().map(|result| result.as_mut_slice().into()),
+        );
+        assert_eq!(results, outputs.map(|output| output.1));
+    }
+}
+
+#[test]
 fn other_types_broadcast_at_any_rank() {
     let rng = &mut Rng::with_seed(2);
     for _ in 0..100 {

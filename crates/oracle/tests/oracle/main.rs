@@ -13,6 +13,7 @@ mod identity;
 mod image;
 mod lists;
 mod math;
+mod math_fusion;
 mod parsing;
 mod pooling;
 mod products;

@@ -10,6 +10,9 @@ use tenrill_ops::math::Reduction;
 use super::member::Fold;
 use super::views::ViewStep;
 
+/// A formula that is only reduced allocates nothing of its size, so nothing else stops one that would run for days.
+const MAX_ELEMENTS: u64 = 1 << 36;
+
 /// An input of the op, seen through some steps.
 pub struct Operand {
     pub input: usize,
@@ -92,7 +95,7 @@ impl Formula {
 
         let pass = |program: Arc<Program>, outputs: Range<usize>, views: &[View]| {
             let shape = Dim::concrete(&domains[outputs.start])?;
-            element_count(&shape)?;
+            ensure!(element_count(&shape)? as u64 <= MAX_ELEMENTS, ResourceExhausted, "shape {shape:?} is too large");
             let axes = self.outputs[outputs.clone()].iter().find_map(|output| output.fold).map_or(0, |fold| fold.axes);
             Ok(Pass { tiling: program.tiling(&shape, views, axes), program, outputs })
         };
