@@ -20,7 +20,7 @@ use crate::Pool;
 use crate::pool::SharedMut;
 
 /// The most consecutive elements that one pass folds into one.
-const ROW_BLOCK: usize = 4096;
+const ROW_BLOCK: usize = 1024;
 /// The most rows that one pass folds into one.
 const COLUMN_BLOCK: usize = 256;
 /// The most columns in one piece of work, so that their sums stay in the first-level cache.
