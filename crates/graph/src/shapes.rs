@@ -95,7 +95,8 @@ impl Inference<'_> {
             !facts.is_empty() && facts.iter().all(|fact| fact.shape.concrete().is_some_and(|s| is_small(&s)));
         let typed = inputs.iter().zip(attrs.input_types()?);
         let values: Option<Vec<Tensor>> = typed.map(|(fact, port)| value(fact, port.dtype)).collect();
-        let foldable = values.filter(|_| all_small && op.effect() == Effect::None);
+        // A variable's op has no effect, but its value is a handle and not the tensor that it stands for.
+        let foldable = values.filter(|_| all_small && op.effect() == Effect::None && !attrs.signature.is_stateful);
         let folded = foldable.and_then(|values| op.evaluate(values, &Standalone(Pool::SERIAL)).ok());
         Ok(folded.map_or(facts, |outputs| outputs.into_iter().map(Fact::of_constant).collect()))
     }

@@ -40,7 +40,7 @@ static bool has_shape(const char* name, const int64_t* expected, int rank) {
 TEST(shapes_are_inferred) {
   OK(import("shapes"));
   EXPECT(has_shape("x", DIMS(-1, 6)) && has_shape("size", DIMS(2)) && has_shape("reshaped", DIMS(-1, 6)));
-  EXPECT(has_shape("claimed", DIMS(4, 6)));
+  EXPECT(has_shape("claimed", DIMS(4, 6)) && has_shape("variable", DIMS(3)) && has_shape("read", DIMS(5)));
   OK(EXPECT(TF_GraphGetTensorNumDims(graph, output("any", 0), status) == -1));
   OK(TF_GraphGetTensorShape(graph, output("any", 0), NULL, -1, status));
   EXPECT(TF_GraphGetTensorNumDims(graph, output("scalar", 0), status) == 0);
