@@ -16,6 +16,7 @@ mod patches;
 pub mod repeat;
 pub mod reshape;
 pub mod reverse;
+pub mod row;
 mod scatter;
 pub mod search;
 pub mod sequence;

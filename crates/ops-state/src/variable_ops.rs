@@ -42,7 +42,7 @@ pub const OPS: &[OpType] = &[
     op!(
         "VariableShape",
         "(input: resource) -> (output: out_type) where out_type: {indices} = int32; stateful",
-        |node| { ReadVariable { dtype: None, then: Some(Arc::new(Measure::Shape(node.get("out_type")?))) } }
+        |node| ReadVariable { dtype: None, then: Some(Arc::new(Measure::Shape(node.get("out_type")?))) }
     ),
     op!("VarIsInitializedOp", "(resource: resource) -> (is_initialized: bool) where stateful", |_| IsInitialized),
     op!(

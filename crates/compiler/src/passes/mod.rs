@@ -17,6 +17,7 @@ mod linear;
 mod planes;
 mod prepare;
 mod prune;
+mod recurrent;
 mod simplify;
 mod spectra;
 mod windows;
@@ -41,6 +42,7 @@ const REWRITES: &[Pass] = &[
     layer_norm::fuse_layer_norms,
     windows::fold_into_windows,
     hoist::hoist_invariants,
+    recurrent::rewrite_recurrences,
     simplify,
     // Fusions: the large patterns first, then epilogues, then what is left of elementwise math.
     embedding::fuse_lookups,

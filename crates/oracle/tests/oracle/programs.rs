@@ -1,0 +1,48 @@
+//! Whole graphs with state and control flow give TensorFlow's results, however they are compiled and run.
+
+use tenrill_oracle::prelude::*;
+use tenrill_proto::{GraphDef, Message};
+
+/// The batch size, `n` and `p` of each run. A batch size that comes again is bound.
+const RUNS: [(usize, i32, bool); 6] =
+    [(3, 2, true), (1, 0, false), (3, 3, false), (1, 1, true), (1, 0, true), (70, 2, false)];
+
+fn libraries() -> Vec<Library> {
+    let levels = ["none", "avx2"].map(|level| Library::tenrill().env("TENRILL_SIMD", level));
+    [Library::tenrill().threads(1), Library::tenrill().threads(3), Library::unoptimized()]
+        .into_iter()
+        .chain(levels)
+        .collect()
+}
+
+fn check_programs(version: &str) {
+    let files = std::fs::read_dir(fixture("programs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = files.filter(|file| file.to_string_lossy().ends_with(&format!("{version}.pb"))).collect();
+    files.sort();
+    assert!(files.len() > 30);
+    for file in files {
+        println!("{}", file.display());
+        let graph_def = GraphDef::decode(&std::fs::read(&file).unwrap()[..]).unwrap();
+        let mut sessions = Sessions::of_graph(&graph_def).on(libraries());
+        sessions.run().target("init").check();
+        // The first updates thaw variables that were compiled in; after those they are inputs.
+        for runs in [&RUNS[..], &RUNS[..3], &RUNS[..1], &RUNS[..3]] {
+            for &(batch, n, p) in runs {
+                let run =
+                    sessions.run().feed("x", f32s(&[batch, 8])).feed("n", n).feed("p", p).fetch("out").tolerance(1e-4);
+                if n == 2 { drop(run.check()) } else { run.agrees() }
+            }
+            sessions.run().target("update").check();
+        }
+    }
+}
+
+#[test]
+fn with_switch_and_merge() {
+    check_programs("v1");
+}
+
+#[test]
+fn with_functional_control_flow() {
+    check_programs("v2");
+}
