@@ -53,6 +53,7 @@ const REWRITES: &[Pass] = &[
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,
     convolutions::fuse_prologues,
+    layout::merge_moves,
     simplify,
     layout::broadcast_repeats,
     planes::split_into_planes,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenrill_ops::array::reshape::{SizeRule, StaticReshape};
 use tenrill_ops::math::{Reduce, Reduction};
-use tenrill_ops::nn::{Bottleneck, Ending, Stage};
+use tenrill_ops::nn::{Bottleneck, Ending, Padding, Stage};
 use tenrill_tensor::{DType, Result};
 
 use super::ConvLayer;
@@ -40,8 +40,15 @@ fn fuse_around_depthwise(program: &mut Program, layer: &ConvLayer) -> Option<()>
         .producer(layer.input)
         .filter(|_| program.uses(layer.input) == 1)
         .and_then(|id| ConvLayer::at(program, id));
-    let before = before.filter(|ConvLayer { shape, residual, .. }| {
-        residual.is_none() && shape.groups == 1 && (shape.is_pointwise() || shape.inputs < FEW_CHANNELS)
+    let before = before.filter(|ConvLayer { convolution, shape, residual, .. }| {
+        // Its rows are kept in scratch memory, whose size padding alone must not decide.
+        let pads_little = match convolution.window.padding {
+            Padding::Same => true,
+            Padding::Explicit(amounts) => {
+                amounts.as_flattened().iter().all(|&amount| amount <= shape.height.max(shape.width))
+            }
+        };
+        pads_little && residual.is_none() && shape.groups == 1 && (shape.is_pointwise() || shape.inputs < FEW_CHANNELS)
     });
     let mut inputs: Values =
         before.as_ref().map_or(vec![layer.input], |before| vec![before.input, before.filter]).into();
