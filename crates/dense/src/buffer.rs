@@ -26,6 +26,7 @@ impl std::error::Error for OutOfMemory {}
 pub(crate) struct Buffer {
     start: NonNull<f32>,
     len: usize,
+    is_mapped: bool,
 }
 
 // SAFETY: a buffer owns its floats, as a `Vec` does.
@@ -37,11 +38,12 @@ impl Buffer {
     pub fn zeroed(len: usize) -> Result<Self, OutOfMemory> {
         let error = OutOfMemory { bytes: len.saturating_mul(size_of::<f32>()) };
         let layout = Self::layout(len).ok_or(error)?;
-        let start = pages::map(layout.size()).unwrap_or_else(|| {
-            // SAFETY: the layout is not empty.
-            unsafe { alloc::alloc_zeroed(layout) }
-        });
-        Ok(Self { start: NonNull::new(start.cast()).ok_or(error)?, len })
+        if let Some(start) = pages::map(layout.size()) {
+            return Ok(Self { start: start.cast(), len, is_mapped: true });
+        }
+        // SAFETY: the layout is not empty.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(error)?;
+        Ok(Self { start: start.cast(), len, is_mapped: false })
     }
 
     fn layout(len: usize) -> Option<Layout> {
@@ -53,12 +55,8 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let layout = Self::layout(self.len).expect("checked when allocated");
         let start = self.start.as_ptr().cast();
-        // SAFETY: `zeroed` chose between the same two allocators by the same size.
-        unsafe {
-            if !pages::unmap(start, layout.size()) {
-                alloc::dealloc(start, layout);
-            }
-        }
+        // SAFETY: the memory goes back to where `zeroed` took it from, with the same size.
+        unsafe { if self.is_mapped { pages::unmap(start, layout.size()) } else { alloc::dealloc(start, layout) } }
     }
 }
 
@@ -78,58 +76,77 @@ impl DerefMut for Buffer {
     }
 }
 
-/// Large buffers are mapped directly. They come zeroed, and on huge pages, which fault in several times faster
-/// and spare the TLB while weights stream.
+/// Larger buffers are cut one after another from a region of huge pages. Those fault in several times faster, and
+/// spare the TLB while weights stream. Each buffer unmaps its own part, so none keeps another's memory alive.
 #[cfg(target_os = "linux")]
 mod pages {
-    const HUGE_PAGE: usize = 2 << 20;
-    /// A multiple of every page size in use.
-    const GRANULE: usize = 64 << 10;
+    use std::ops::Range;
+    use std::ptr::{self, NonNull};
+    use std::sync::Mutex;
 
-    /// `None` for a size that is left to the heap; a null pointer if the system refuses.
-    pub fn map(bytes: usize) -> Option<*mut u8> {
-        if bytes < HUGE_PAGE {
-            return None;
+    const HUGE_PAGE: usize = 2 << 20;
+    const LEAST_BYTES: usize = 256 << 10;
+    const REGION_BYTES: usize = 64 << 20;
+
+    /// The addresses of the current region that no buffer has had. The lock is only ever tried: after `fork`, the
+    /// thread that holds it may not exist.
+    static UNUSED: Mutex<Range<usize>> = Mutex::new(0..0);
+
+    fn whole_pages(bytes: usize) -> usize {
+        // SAFETY: only reads a constant of the system.
+        bytes.next_multiple_of(unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize)
+    }
+
+    /// Zeroed memory, unless this size is left to the heap or the system refuses.
+    pub fn map(bytes: usize) -> Option<NonNull<u8>> {
+        let bytes = Some(bytes).filter(|&bytes| bytes >= LEAST_BYTES).map(whole_pages)?;
+        let mut unused = UNUSED.try_lock().ok()?;
+        if unused.len() < bytes {
+            let region = map_region(bytes.max(REGION_BYTES))?;
+            // SAFETY: no buffer has these addresses.
+            unsafe { unmap_range(std::mem::replace(&mut *unused, region)) };
         }
-        let bytes = bytes.next_multiple_of(GRANULE);
+        unused.start += bytes;
+        NonNull::new(ptr::with_exposed_provenance_mut(unused.start - bytes))
+    }
+
+    /// At least `bytes`, from the start of a huge page.
+    fn map_region(bytes: usize) -> Option<Range<usize>> {
         let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: a fresh mapping, of which only the slack around the aligned part is given back.
+        // SAFETY: a fresh mapping, of which only the slack before the aligned part is given back.
         unsafe {
-            let base = libc::mmap(std::ptr::null_mut(), bytes + HUGE_PAGE, access, kind, -1, 0);
+            let base = libc::mmap(ptr::null_mut(), bytes + HUGE_PAGE, access, kind, -1, 0);
             if base == libc::MAP_FAILED {
-                return Some(std::ptr::null_mut());
+                return None;
             }
-            let slack = base.addr().next_multiple_of(HUGE_PAGE) - base.addr();
-            let start = base.byte_add(slack);
-            if slack > 0 {
-                libc::munmap(base, slack);
-            }
-            libc::munmap(start.byte_add(bytes), HUGE_PAGE - slack);
-            libc::madvise(start, bytes, libc::MADV_HUGEPAGE);
-            Some(start.cast())
+            libc::madvise(base, bytes + HUGE_PAGE, libc::MADV_HUGEPAGE);
+            let base = base.expose_provenance();
+            let start = base.next_multiple_of(HUGE_PAGE);
+            unmap_range(base..start);
+            Some(start..base + bytes + HUGE_PAGE)
         }
     }
 
-    /// Whether memory of this size was mapped, and is now unmapped.
-    ///
     /// # Safety
-    /// If `map` serves this size, `start` came from it and is not used again.
-    pub unsafe fn unmap(start: *mut u8, bytes: usize) -> bool {
-        if bytes >= HUGE_PAGE {
-            // SAFETY: the caller's promise.
-            unsafe { libc::munmap(start.cast(), bytes.next_multiple_of(GRANULE)) };
+    /// `start` and `bytes` are those of one call of `map`, and the memory is not used again.
+    pub unsafe fn unmap(start: *mut u8, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { unmap_range(start.addr()..start.addr() + whole_pages(bytes)) }
+    }
+
+    unsafe fn unmap_range(range: Range<usize>) {
+        if !range.is_empty() {
+            // SAFETY: callers own the range.
+            unsafe { libc::munmap(ptr::with_exposed_provenance_mut(range.start), range.len()) };
         }
-        bytes >= HUGE_PAGE
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 mod pages {
-    pub fn map(_bytes: usize) -> Option<*mut u8> {
+    pub fn map(_bytes: usize) -> Option<std::ptr::NonNull<u8>> {
         None
     }
 
-    pub unsafe fn unmap(_start: *mut u8, _bytes: usize) -> bool {
-        false
-    }
+    pub unsafe fn unmap(_start: *mut u8, _bytes: usize) {}
 }

@@ -59,13 +59,16 @@ impl Method {
         let tiling = Tiling::new(filter, geometry);
         let (inputs, input_vectors, vectors) = (shape.inputs, unit.vectors(shape.inputs), unit.vectors(shape.outputs));
         let per_point = inputs * vectors + 7 * (input_vectors + vectors);
+        let blocks = tiling.count.div_ceil(tiling.block);
         let per_weight = match (tiling.keeps_filter, tiling.has_few_tiles) {
+            // With few tiles, the products wait for the larger filter to arrive.
+            (true, _) if tiling.points * inputs * vectors > 2048 => 16usize.saturating_sub(tiling.count),
             (true, _) => 0,
-            (_, true) => 2,
-            _ => 6,
+            (_, true) => 2 * blocks,
+            _ => 6 * blocks,
         };
-        let refresh = tiling.count.div_ceil(tiling.block) * per_weight * inputs * vectors;
-        let cost = tiling.points as f64 * (tiling.count as f64 * per_point as f64 + refresh as f64);
+        let filter_cost = per_weight * inputs * vectors;
+        let cost = tiling.points as f64 * (tiling.count as f64 * per_point as f64 + filter_cost as f64);
         let direct = geometry.output_pixels() as f64 * (shape.depth() * vectors) as f64;
         (cost < 0.85 * direct).then_some(method)
     }
