@@ -21,12 +21,14 @@ use crate::epilogue::Target;
 use crate::pack::{Layout, Panels};
 use crate::split;
 use crate::tile::{Rows, Strip};
-use crate::vector::{MAX_LANES, Unit};
+use crate::vector::{MAX_LANES, Unit, prefetch_to_second_level};
 
 /// The budget for one filter's transformed form, in floats.
 const KEPT_FLOATS: usize = 640 << 10;
 /// Input channels of a filter that is not kept to transform at a time.
 const PIECE_DEPTH: usize = 48;
+/// Images of more floats than this are taken to be in no core's own cache.
+const LARGE_IMAGES: usize = 1 << 20;
 const KEPT_BLOCK_TILES: usize = 32;
 const MAX_BLOCK_TILES: usize = 72;
 
@@ -254,12 +256,17 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
                 simd::dispatch(InputTile::<H, W> { pixels, channels: self.channels, out, point_stride, group_stride });
                 table[index] = out.cast_const();
             }
+            let ((out, stride), input) = (self.target.written(), self.convolution.input);
+            let mut upcoming = [
+                self.upcoming(&tiles, input.as_ptr(), input.len()),
+                self.upcoming(&tiles, out, self.convolution.geometry.output_pixels() * stride),
+            ];
             for columns in panels.map(|panel| self.panels.columns(panel)) {
                 let product = PointProducts { table: &table[..tiles.len()], inputs, products, columns: &columns };
                 // SAFETY: the scratch was sized above; the rest is the caller's promise.
                 unsafe {
                     match self.kept {
-                        Some(kept) => self.multiply_by_kept(&product, kept),
+                        Some(kept) => self.multiply_by_kept(&product, kept, &mut upcoming),
                         None if few => simd::dispatch(FewTiles {
                             inputs: inputs.start,
                             taps: self.taps_from(&columns).as_ptr(),
@@ -295,10 +302,23 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
         pixels
     }
 
-    unsafe fn multiply_by_kept(&self, product: &PointProducts, kept: &[f32]) {
+    /// A block's share of large images, from where the next row of tiles will be. Tiles walk several rows at once,
+    /// which the processor does not foresee.
+    fn upcoming(&self, tiles: &Range<usize>, images: *const f32, len: usize) -> Upcoming {
+        let (per_tile, across) = (len / self.tiling.count, self.tiling.cols.count);
+        let first = tiles.start + if H == 1 { tiles.len() } else { across + across / 4 };
+        // With a larger filter there is time enough for each miss, and no room in the cache.
+        let is_small = self.kept.is_some_and(|kept| kept.len() <= KEPT_FLOATS / 8);
+        let wanted = is_small && len > LARGE_IMAGES && first < self.tiling.count;
+        let lines = if wanted { (tiles.len() * per_tile).div_ceil(MAX_LANES) } else { 0 };
+        Upcoming { next: images.wrapping_add(first * per_tile), lines, at_a_time: lines.div_ceil(Self::POINTS) }
+    }
+
+    unsafe fn multiply_by_kept(&self, product: &PointProducts, kept: &[f32], upcoming: &mut [Upcoming; 2]) {
         let len = self.channels * self.panels.unit.padded(product.columns.len());
         let mut rest = &kept[Self::POINTS * self.channels * product.columns.start..];
         for point in 0..Self::POINTS {
+            upcoming.iter_mut().for_each(Upcoming::fetch_some);
             let panel;
             (panel, rest) = rest.split_at(len);
             // SAFETY: the promise made to `run_block`.
@@ -346,6 +366,23 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
                 // SAFETY: the promise made to `run_block`; these are the outputs just stored.
                 unsafe { target.at(i * row_steps[0], 0).every(row_steps[1]).activate(size[1], channels) };
             }
+        }
+    }
+}
+
+/// Cache lines to fetch between products.
+struct Upcoming {
+    next: *const f32,
+    lines: usize,
+    at_a_time: usize,
+}
+
+impl Upcoming {
+    #[inline]
+    fn fetch_some(&mut self) {
+        for _ in 0..self.at_a_time.min(self.lines) {
+            prefetch_to_second_level(self.next);
+            (self.next, self.lines) = (self.next.wrapping_add(MAX_LANES), self.lines - 1);
         }
     }
 }
