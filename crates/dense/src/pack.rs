@@ -193,7 +193,7 @@ impl Format {
                     let [corrections, energies] =
                         [0, self.pairing_len / 2].map(|at| kept.slice(at + columns.start, width));
                     let panel = out.slice(columns.start * self.rows, self.rows * width);
-                    Pairing::measure(panel, columns.len(), corrections, energies);
+                    Pairing::measure(panel, corrections, energies);
                 }
             }
         });

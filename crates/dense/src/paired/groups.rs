@@ -40,9 +40,10 @@ macro_rules! load {
     };
 }
 
+/// Into the first-level cache: a prefetch into the second leaves a tenth of the time waiting for memory.
 macro_rules! prefetch {
     () => {
-        ".if {rows} > 2\nprefetcht1 [{ahead}]\nadd {ahead}, {ahead_step}\n.endif\n"
+        ".if {rows} > 2\nprefetcht0 [{ahead}]\nadd {ahead}, {ahead_step}\n.endif\n"
     };
 }
 

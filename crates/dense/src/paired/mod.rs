@@ -11,6 +11,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod groups;
+mod stream;
 mod tile;
 mod weights;
 
@@ -24,7 +25,8 @@ use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, Simd, SimdOp};
 use tenrill_kernels::{scratch, simd};
 
-use self::tile::PairedStrip;
+use self::stream::Stream;
+use self::tile::{MAX_WIDTH, PairedStrip};
 use crate::block::MAX_ROWS;
 use crate::epilogue::Target;
 use crate::pack::Panels;
@@ -36,8 +38,6 @@ use crate::vector::{Edge, MAX_LANES, lanes, odd_lines};
 const GROUP: usize = 6;
 /// The sign with which the product of a term and the next enters a correction.
 const SIGNS: [f32; GROUP] = [1.0, 0.0, 0.0, -1.0, 0.0, 0.0];
-/// The most rows of a panel to use at a time, in whole groups and vectors.
-const MAX_DEPTH: usize = 768;
 /// Squared norms outside this range might overflow or underflow on the way.
 const SAFE_ENERGY: Range<f32> = 1e-24..1e24;
 
@@ -60,11 +60,14 @@ pub(crate) unsafe fn multiply(
     range: Range<usize>,
     target: &Target,
 ) -> bool {
+    if range.is_empty() {
+        return true;
+    }
     let (count, depth) = (rows.count, rows.segments * rows.depth);
     let stride = odd_lines(depth);
-    let chunk_depth =
-        if depth > MAX_DEPTH { depth.div_ceil(depth.div_ceil(MAX_DEPTH)).next_multiple_of(GROUP) } else { depth };
-    let sums_len = if depth > MAX_DEPTH { count * tile::MAX_VECTORS * MAX_LANES } else { 0 };
+    let span = panels.columns(range.start).start * depth..panels.unit.padded(panels.columns(range.end - 1).end) * depth;
+    let mut stream = Stream::new(&data[span], depth, count);
+    let sums_len = count * MAX_WIDTH;
     scratch::with(count * stride + sums_len, |scratch| {
         let (left, sums) = scratch.split_at_mut(count * stride);
         let mut terms = [MaybeUninit::uninit(); MAX_ROWS];
@@ -74,9 +77,10 @@ pub(crate) unsafe fn multiply(
         for panel in range {
             let columns = panels.columns(panel);
             let (width, target) = (panels.unit.padded(columns.len()), &target.at(0, columns.start));
-            for first in (0..depth).step_by(chunk_depth) {
-                let len = chunk_depth.min(depth - first);
-                let (chunk, rest) = data[columns.start * depth + first * width..].split_at(len * width);
+            let mut first = 0;
+            while first < depth {
+                let (chunk, upcoming) = stream.next(width, depth - first);
+                let len = chunk.len() / width;
                 let strip = PairedStrip {
                     left: left[first..].as_ptr(),
                     stride,
@@ -89,7 +93,8 @@ pub(crate) unsafe fn multiply(
                     target: (first + len == depth).then_some(target),
                 };
                 // SAFETY: the caller's promise; the rows and their terms were just written.
-                unsafe { strip.run(panels.unit, count, &rest[..chunk.len().min(rest.len())]) };
+                unsafe { strip.run(panels.unit, count, upcoming) };
+                first += len;
             }
             // SAFETY: the caller's promise.
             unsafe { target.activate(count, columns.len()) };

@@ -9,6 +9,7 @@ use crate::epilogue::Target;
 use crate::vector::{Edge, MAX_LANES, Unit, lanes};
 
 pub(super) const MAX_VECTORS: usize = 4;
+pub(super) const MAX_WIDTH: usize = MAX_VECTORS * MAX_LANES;
 /// The sums of a full tile, two rows of the panel and four temporaries take all 32 registers.
 pub(super) const MAX_HEIGHT: usize = 5;
 /// How many cache lines a tile asks for in each group.
@@ -64,7 +65,7 @@ impl PairedStrip<'_> {
 
         let (tiles, vectors) = (rows.div_ceil(MAX_HEIGHT), unit.vectors(self.cols));
         let (height, taller) = (rows / tiles, rows % tiles);
-        let steps = self.depth / GROUP * PREFETCHES;
+        let steps = self.depth.div_ceil(GROUP) * PREFETCHES;
         let (ahead, ahead_step) = (upcoming.as_ptr(), size_of_val(upcoming).div_ceil(tiles * steps).min(64));
         if taller > 0 {
             KERNELS[height][vectors - 2](self, &Span { first: 0, tiles: taller, ahead, ahead_step });
@@ -134,7 +135,7 @@ impl<const ROWS: usize, const VECTORS: usize> SimdOp for Tiles<'_, ROWS, VECTORS
 /// Adds `depth` terms to the sums.
 ///
 /// # Safety
-/// The vectors are AVX-512's, and the cursor's rows and panel have that many terms, at least a group.
+/// The vectors are AVX-512's, and the cursor's rows and panel have that many terms.
 #[inline(always)]
 unsafe fn add_terms<I: Isa, const ROWS: usize, const VECTORS: usize>(
     isa: I,
@@ -146,7 +147,9 @@ unsafe fn add_terms<I: Isa, const ROWS: usize, const VECTORS: usize>(
     // SAFETY: the caller's promise.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        super::groups::add_groups::<ROWS, VECTORS>(&mut *std::ptr::from_mut(sums).cast(), cursor, depth / GROUP);
+        if depth >= GROUP {
+            super::groups::add_groups::<ROWS, VECTORS>(&mut *std::ptr::from_mut(sums).cast(), cursor, depth / GROUP);
+        }
         for k in 0..depth % GROUP {
             for r in 0..ROWS {
                 let left = ops.splat(*cursor.left.add(r * cursor.stride + k));

@@ -15,10 +15,10 @@ const MIN_DEPTH: usize = 96;
 const MIN_COLS: usize = 96;
 /// The most that the squared norms of two columns may differ by, or those of a panel's row and its mean row.
 const MAX_SPREAD: f32 = 256.0;
-/// The least share of a column's entries that must carry its norm, as `(Σ|b|)² / (n Σb²)`. A normal sample has 0.64.
-const MIN_DENSITY: f32 = 0.25;
-/// The largest share of a panel that may be zero.
-const MAX_ZEROS: f32 = 0.125;
+/// An entry below this share of its column's root mean square is slight: rounding would swamp its terms.
+const SLIGHT: f32 = 1.0 / 128.0;
+/// The largest share of a column that may be slight.
+const MAX_SLIGHT: f32 = 0.25;
 
 /// Whether weights of this size are faster paired, on this processor.
 pub(crate) fn may_pair(rows: usize, cols: usize) -> bool {
@@ -60,11 +60,11 @@ impl<'a> Pairing<'a> {
     }
 
     /// Finds the corrections and squared norms of a panel's columns. The norms are zero if the panel is uneven.
-    pub fn measure(panel: &[f32], cols: usize, corrections: &mut [f32], energies: &mut [f32]) {
+    pub fn measure(panel: &[f32], corrections: &mut [f32], energies: &mut [f32]) {
         match corrections.len() / crate::vector::MAX_LANES {
-            2 => simd::dispatch(Measure::<2> { panel, cols, corrections, energies }),
-            3 => simd::dispatch(Measure::<3> { panel, cols, corrections, energies }),
-            _ => simd::dispatch(Measure::<4> { panel, cols, corrections, energies }),
+            2 => simd::dispatch(Measure::<2> { panel, corrections, energies }),
+            3 => simd::dispatch(Measure::<3> { panel, corrections, energies }),
+            _ => simd::dispatch(Measure::<4> { panel, corrections, energies }),
         }
     }
 
@@ -80,7 +80,6 @@ impl<'a> Pairing<'a> {
 
 struct Measure<'a, const VECTORS: usize> {
     panel: &'a [f32],
-    cols: usize,
     corrections: &'a mut [f32],
     energies: &'a mut [f32],
 }
@@ -90,32 +89,35 @@ impl<const VECTORS: usize> SimdOp for Measure<'_, VECTORS> {
 
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) {
-        let Self { panel, cols, corrections, energies } = self;
+        let Self { panel, corrections, energies } = self;
         let (ops, width) = (isa.f32(), VECTORS * lanes::<I>());
         let depth = panel.len() / width;
-        let [mut squares, mut magnitudes, mut products, mut previous] = [[ops.zero(); VECTORS]; 4];
-        let (mut nonzero, mut weakest_row) = (ops.zero(), f32::MAX);
+        let [mut squares, mut products, mut previous, mut slight] = [[ops.zero(); VECTORS]; 4];
+        let mut weakest_row = f32::MAX;
         for (k, row) in panel.chunks_exact(width).enumerate() {
-            let (row, mut row_squares, mut row_nonzero) = (ops.load_many::<VECTORS>(row), ops.zero(), ops.zero());
+            let (row, mut row_squares) = (ops.load_many::<VECTORS>(row), ops.zero());
             let sign = ops.splat(if k < depth / GROUP * GROUP { SIGNS[(k + GROUP - 1) % GROUP] } else { 0.0 });
             for v in 0..VECTORS {
                 squares[v] = ops.mul_add(row[v], row[v], squares[v]);
-                magnitudes[v] = ops.add(magnitudes[v], ops.abs(row[v]));
                 products[v] = ops.mul_sub_from(ops.mul(previous[v], sign), row[v], products[v]);
                 row_squares = ops.mul_add(row[v], row[v], row_squares);
-                row_nonzero = ops.add(row_nonzero, ops.select(ops.zero(), ops.one(), ops.eq(row[v], ops.zero())));
             }
-            (nonzero, weakest_row, previous) =
-                (ops.add(nonzero, row_nonzero), weakest_row.min(ops.sum(row_squares)), row);
+            (weakest_row, previous) = (weakest_row.min(ops.sum(row_squares)), row);
+        }
+        let threshold = ops.splat(SLIGHT * SLIGHT / depth as f32);
+        for row in panel.chunks_exact(width) {
+            let row = ops.load_many::<VECTORS>(row);
+            for v in 0..VECTORS {
+                let is_slight = ops.lt(ops.mul(row[v], row[v]), ops.mul(squares[v], threshold));
+                slight[v] = ops.select(ops.add(slight[v], ops.one()), slight[v], is_slight);
+            }
         }
         for v in 0..VECTORS {
-            let dense = ops
-                .ge(ops.mul(magnitudes[v], magnitudes[v]), ops.mul(squares[v], ops.splat(MIN_DENSITY * depth as f32)));
+            let even = ops.le(slight[v], ops.splat(MAX_SLIGHT * depth as f32));
             ops.store(products[v], &mut corrections[v * lanes::<I>()..]);
-            ops.store(ops.select(squares[v], ops.zero(), dense), &mut energies[v * lanes::<I>()..]);
+            ops.store(ops.select(squares[v], ops.zero(), even), &mut energies[v * lanes::<I>()..]);
         }
-        let mean_row = energies.iter().sum::<f32>() / depth as f32;
-        if weakest_row * MAX_SPREAD < mean_row || ops.sum(nonzero) < (1.0 - MAX_ZEROS) * (depth * cols) as f32 {
+        if weakest_row * MAX_SPREAD < energies.iter().sum::<f32>() / depth as f32 {
             energies.fill(0.0);
         }
     }

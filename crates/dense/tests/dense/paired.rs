@@ -28,7 +28,11 @@ fn norm<'a>(values: impl IntoIterator<Item = &'a f32>) -> f64 {
 fn every_tile_and_epilogue_matches_float64() {
     let rng = &mut Rng::with_seed(1);
     for _ in 0..40 {
-        let (m, k, n) = (rng.usize(1..12), pick(rng, &[96, 770, 1537]) + rng.usize(..50), rng.usize(96..170));
+        let (m, k, n) = (
+            pick(rng, &[1, 1, 1, 32]) + rng.usize(..11),
+            pick(rng, &[96, 96, 130, 770, 1537]) + rng.usize(..50),
+            rng.usize(96..170),
+        );
         let [left, right, mut out] = [m * k, k * n, m * n].map(|len| Guarded::random(rng, len));
         let (pool, terms, before) = (any_pool(rng), Terms::random(rng, m, n), out.to_vec());
         let packed = PackedMatrix::new(pool, Matrix::new(&right, k, n)).unwrap();
