@@ -8,7 +8,7 @@ use std::ptr::null;
 
 use tenrill_kernels::{Pool, scratch};
 
-use self::scores::{HeadMask, Scores};
+use self::scores::{HeadMask, Scores, Upcoming};
 use crate::epilogue::{Epilogue, Target};
 use crate::matmul::matmul;
 use crate::matrix::{Matrix, MatrixMut};
@@ -98,7 +98,8 @@ impl Attention<'_> {
         pool.run(heads * parts, &|task| {
             let (head, out) = (task / parts, out);
             let out = out.after(head / inner * self.queries * stride + head % inner * self.width);
-            let blocks = split::blocks(0..self.queries, BLOCK).skip(task % parts).step_by(parts);
+            let blocks =
+                (task % parts..blocks).step_by(parts).map(|block| block * BLOCK..self.queries.min((block + 1) * BLOCK));
             self.with_head(head, |keys, values| {
                 for queries in blocks {
                     // SAFETY: each query of each head has its own part of the output, and goes to one task.
@@ -111,6 +112,22 @@ impl Attention<'_> {
     fn matrix<'a>(&self, operand: &PerHead<'a, f32>, head: usize, rows: usize, cols: usize) -> Matrix<'a> {
         let (data, row_stride, col_stride) = operand.of(self.heads, head);
         Matrix::strided(data, rows, cols, row_stride, col_stride)
+    }
+
+    /// The rows from `first` on of the next head's operands, and of this block's output. Heads usually take turns in
+    /// memory, which the processor's own prefetching does not follow.
+    fn upcoming(&self, next_head: usize, first: usize, out: Shared, out_stride: usize) -> [Upcoming; 4] {
+        let rows = |operand: &PerHead<f32>, rows: usize, cols: usize| {
+            let (data, stride, col_stride) = operand.of(self.heads, next_head);
+            let len = if col_stride == 1 && stride > cols && first < rows { cols } else { 0 };
+            Upcoming { start: data.as_ptr().wrapping_add(first.wrapping_mul(stride)), stride, len }
+        };
+        [
+            Upcoming { start: out.0, stride: out_stride, len: self.width },
+            rows(&self.query, self.queries, self.depth),
+            rows(&self.key, self.keys, self.depth),
+            rows(&self.value, self.keys, self.width),
+        ]
     }
 
     /// Lends a head's keys, transposed, and its values.
@@ -145,23 +162,19 @@ impl Attention<'_> {
             let query = self.matrix(&self.query, head, self.queries, self.depth).block(queries.clone(), 0..self.depth);
             let mut scores =
                 Scores { data: scores, stride, keys: mask.map_or(self.keys, |mask| mask.reach(rows, self.keys)) };
-            let mut maxima = [0.0; BLOCK];
+            let upcoming =
+                &mut self.upcoming(head + 1, queries.start, out.after(queries.start * out_stride), out_stride);
+            let factors = &mut [0.0; BLOCK][..rows];
             loop {
                 keys.multiply(query, scores.keys, scores.data, stride);
                 let biases = self.biases.iter().map(|bias| self.matrix(bias, head, self.queries, self.keys));
-                scores.adjust(
-                    self.scale,
-                    &mut biases.map(|bias| bias.block(queries.clone(), 0..self.keys)),
-                    mask,
-                    &mut maxima[..rows],
-                );
+                let biases = &mut biases.map(|bias| bias.block(queries.clone(), 0..self.keys));
                 // The keys left out must be too unlikely to count.
-                if scores.keys == self.keys || mask.is_some_and(|mask| mask.vanishes_beside(&maxima[..rows])) {
+                if scores.exponentiate(self.scale, biases, mask, upcoming, factors) || scores.keys == self.keys {
                     break;
                 }
                 scores.keys = self.keys;
             }
-            let factors = scores.exponentiate(mask, &mut maxima[..rows]);
             let weights = Matrix::strided(scores.data, rows, scores.keys, stride, 1);
             values.multiply(weights, self.width, sums, self.width);
             // SAFETY: the caller's promise.

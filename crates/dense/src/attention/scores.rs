@@ -1,17 +1,21 @@
 //! From a block of products to the weights of the values.
 
-use rten_simd::ops::{BitOps, NumOps};
+use std::ops::Range;
+
+use rten_simd::ops::{BitOps, MaskOps, NumOps};
 use rten_simd::{Isa, Simd, SimdOp};
 use tenrill_kernels::math::exp_nonpositive;
 use tenrill_kernels::simd;
 
-use super::Mask;
+use super::{BLOCK, Mask};
 use crate::Shared;
 use crate::matrix::Matrix;
 use crate::vector::{Edge, MAX_LANES, lanes};
 
 /// The exponential of anything lower is zero.
 const VANISHING: f32 = -104.0;
+/// A row whose maximum is in this range need not have it subtracted: no sum overflows, and what underflows is nothing.
+const TAME: Range<f32> = -20.0..30.0;
 
 /// A mask from one query of one head on.
 #[derive(Clone, Copy)]
@@ -44,20 +48,20 @@ impl<'a> HeadMask<'a> {
         reach
     }
 
-    /// Whether a masked score has no weight in rows with these maxima.
-    pub fn vanishes_beside(&self, maxima: &[f32]) -> bool {
-        maxima.iter().all(|max| self.fill - max < VANISHING)
-    }
-
+    /// Scales the scores that are kept, and fills the others.
     #[inline(always)]
-    fn apply(&self, row: usize, scores: &mut [f32], fill: f32) {
-        let truths = &self.truths[row * self.row_stride..];
-        if self.col_stride == 1 {
-            let truths = &truths[..scores.len()];
-            scores.iter_mut().zip(truths).for_each(|(score, &truth)| *score = if truth == 0 { fill } else { *score });
-        } else {
-            let masked = scores.iter_mut().enumerate().filter(|(key, _)| truths[key * self.col_stride] == 0);
-            masked.for_each(|(_, score)| *score = fill);
+    fn apply<I: Isa>(&self, isa: I, row: usize, scores: &mut [f32], scale: f32, fill: f32) {
+        let (ops, truths) = (isa.f32(), &self.truths[row * self.row_stride..]);
+        let whole = if self.col_stride == 1 { scores.len() / lanes::<I>() * lanes::<I>() } else { 0 };
+        let (vectors, rest) = scores.split_at_mut(whole);
+        for (vector, truths) in vectors.chunks_exact_mut(lanes::<I>()).zip(truths.chunks_exact(lanes::<I>())) {
+            let mut wide = [0; MAX_LANES];
+            (0..lanes::<I>()).for_each(|lane| wide[lane] = truths[lane].into());
+            let masked = isa.i32().eq(isa.i32().load(&wide), isa.i32().zero());
+            ops.store(ops.select(ops.splat(fill), ops.mul(ops.load(vector), ops.splat(scale)), masked), vector);
+        }
+        for (score, key) in rest.iter_mut().zip(whole..) {
+            *score = if truths[key * self.col_stride] == 0 { fill } else { *score * scale };
         }
     }
 }
@@ -69,39 +73,46 @@ pub(super) struct Scores<'a> {
     pub keys: usize,
 }
 
+/// Rows of `len` floats to prefetch, one with each row of scores. They need not be valid.
+pub(super) struct Upcoming {
+    pub start: *const f32,
+    pub stride: usize,
+    pub len: usize,
+}
+
 impl Scores<'_> {
-    /// Applies the scale, the biases and the mask, and finds each row's maximum.
-    pub fn adjust(
+    /// Applies the scale, the biases and the mask, and turns the scores into weights. Each row gets the factor that
+    /// makes its weights sum to one. Returns whether masked scores are too low to count in any row.
+    pub fn exponentiate(
         &mut self,
         scale: f32,
         biases: &mut dyn Iterator<Item = Matrix>,
         mask: Option<HeadMask>,
-        maxima: &mut [f32],
-    ) {
-        simd::dispatch(Adjust { scores: self, scale, biases, mask, maxima });
-    }
-
-    /// Turns scores into weights, and the rows' maxima into the factors that make those sum to one.
-    pub fn exponentiate<'a>(&mut self, mask: Option<HeadMask>, maxima: &'a mut [f32]) -> &'a [f32] {
-        simd::dispatch(Exponentiate { scores: self, mask, maxima });
-        maxima
+        upcoming: &mut [Upcoming],
+        factors: &mut [f32],
+    ) -> bool {
+        let lowest_maximum = simd::dispatch(Exponentiate { scores: self, scale, biases, mask, upcoming, factors });
+        mask.is_some_and(|mask| mask.fill - lowest_maximum < VANISHING)
     }
 }
 
-struct Adjust<'a, 'b, 'c> {
+struct Exponentiate<'a, 'b, 'c> {
     scores: &'a mut Scores<'b>,
     scale: f32,
     biases: &'a mut dyn Iterator<Item = Matrix<'c>>,
     mask: Option<HeadMask<'a>>,
-    maxima: &'a mut [f32],
+    upcoming: &'a mut [Upcoming],
+    factors: &'a mut [f32],
 }
 
-impl SimdOp for Adjust<'_, '_, '_> {
-    type Output = ();
+impl SimdOp for Exponentiate<'_, '_, '_> {
+    /// A bound below every row's maximum.
+    type Output = f32;
 
     #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let Self { scores: &mut Scores { ref mut data, stride, keys }, mut scale, biases, mask, maxima } = self;
+    fn eval<I: Isa>(self, isa: I) -> f32 {
+        let Self { scores: &mut Scores { ref mut data, stride, keys }, mut scale, biases, mask, upcoming, factors } =
+            self;
         let ops = isa.f32();
         // Whichever step comes first applies the scale.
         for bias in biases {
@@ -117,64 +128,55 @@ impl SimdOp for Adjust<'_, '_, '_> {
         }
         if let Some(mask) = mask {
             for (row, scores) in data.chunks_exact_mut(stride).enumerate() {
-                scores[..keys].iter_mut().for_each(|score| *score *= scale);
-                mask.apply(row, &mut scores[..keys], mask.fill);
+                mask.apply(isa, row, &mut scores[..keys], scale, mask.fill);
             }
             scale = 1.0;
         }
-        let (last, scale) = ((keys - 1) / lanes::<I>() * lanes::<I>(), ops.splat(scale));
+        let last = (keys - 1) / lanes::<I>() * lanes::<I>();
         let (inside, lowest) = (ops.first_n_mask(keys - last), ops.splat(f32::NEG_INFINITY));
-        for (row, maximum) in data.chunks_exact_mut(stride).zip(maxima) {
-            let (whole, tail) = row.split_at_mut(last);
-            let mut max = ops.select(ops.mul(ops.load(tail), scale), lowest, inside);
-            ops.store(max, tail);
-            for vector in whole.chunks_exact_mut(lanes::<I>()) {
-                let x = ops.mul(ops.load(vector), scale);
-                ops.store(x, vector);
-                max = ops.max(max, x);
+        let mut lowest_maximum = TAME.start;
+        let mut sums = [ops.zero(); BLOCK];
+        for (scores, total) in data.chunks_exact_mut(stride).zip(&mut sums) {
+            for rows in &mut *upcoming {
+                (0..rows.len).step_by(MAX_LANES).for_each(|col| ops.prefetch(rows.start.wrapping_add(col)));
+                rows.start = rows.start.wrapping_add(rows.stride);
             }
-            let (mut values, mut half) = (max.to_array(), lanes::<I>() / 2);
-            while half > 0 {
-                for lane in 0..half {
-                    values[lane] = if values[lane] > values[lane + half] { values[lane] } else { values[lane + half] };
+            let (whole, tail) = scores.split_at_mut(last);
+            let mut scale = ops.splat(scale);
+            let mut last_scores = ops.select(ops.mul(ops.load(tail), scale), lowest, inside);
+            let mut max = last_scores;
+            for vector in whole.chunks_exact(lanes::<I>()) {
+                max = ops.max(max, ops.mul(ops.load(vector), scale));
+            }
+            let masks = isa.m32();
+            if masks.any(ops.gt(max, ops.splat(TAME.end))) || !masks.any(ops.gt(max, ops.splat(TAME.start))) {
+                let max = max.to_array().into_iter().fold(f32::NEG_INFINITY, f32::max);
+                for vector in whole.chunks_exact_mut(lanes::<I>()) {
+                    ops.store(ops.sub(ops.mul(ops.load(vector), scale), ops.splat(max)), vector);
                 }
-                half /= 2;
+                (last_scores, scale) = (ops.sub(last_scores, ops.splat(max)), ops.one());
+                lowest_maximum = lowest_maximum.min(max);
             }
-            *maximum = values[0];
-        }
-    }
-}
-
-struct Exponentiate<'a, 'b> {
-    scores: &'a mut Scores<'b>,
-    mask: Option<HeadMask<'a>>,
-    maxima: &'a mut [f32],
-}
-
-impl SimdOp for Exponentiate<'_, '_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let (ops, keys) = (isa.f32(), self.scores.keys);
-        for (row, (scores, maximum)) in
-            self.scores.data.chunks_exact_mut(self.scores.stride).zip(self.maxima).enumerate()
-        {
-            let (max, mut sum) = (ops.splat(*maximum), ops.zero());
-            for vector in scores[..keys.next_multiple_of(lanes::<I>())].chunks_exact_mut(lanes::<I>()) {
-                let weights = exp_nonpositive(isa, ops.sub(ops.load(vector), max));
+            let mut sum = exp_nonpositive(isa, last_scores);
+            ops.store(sum, tail);
+            for vector in whole.chunks_exact_mut(lanes::<I>()) {
+                let weights = exp_nonpositive(isa, ops.mul(ops.load(vector), scale));
                 ops.store(weights, vector);
                 sum = ops.add(sum, weights);
             }
-            *maximum = 1.0 / ops.sum(sum);
-            if let Some(mask) = self.mask.filter(|mask| mask.clears) {
-                mask.apply(row, &mut scores[..keys], 0.0);
+            *total = sum;
+        }
+        for (row, (scores, factor)) in data.chunks_exact_mut(stride).zip(factors).enumerate() {
+            *factor = 1.0 / ops.sum(sums[row]);
+            if let Some(mask) = mask.filter(|mask| mask.clears) {
+                mask.apply(isa, row, &mut scores[..keys], 1.0, 0.0);
                 // A row that is wholly masked by an infinite fill has no sum, and no weights left either.
-                if maximum.is_nan() && scores[..keys].iter().all(|&weight| weight == 0.0) {
-                    *maximum = 0.0;
+                if factor.is_nan() && scores[..keys].iter().all(|&weight| weight == 0.0) {
+                    *factor = 0.0;
                 }
             }
         }
+        lowest_maximum
     }
 }
 

@@ -67,7 +67,7 @@ pub fn exp<I: Isa>(isa: I, x: I::F32) -> I::F32 {
     ops.mul(ops.mul(fraction, first), second)
 }
 
-/// `e^x` for `x <= 0`, as in a softmax, within 3 ULP. It is a third cheaper than [`exp`].
+/// `e^x` for `x <= 0`, as in a softmax, within 3 ULP. It is a third cheaper than [`exp`], and holds up to 88.
 #[inline(always)]
 pub fn exp_nonpositive<I: Isa>(isa: I, x: I::F32) -> I::F32 {
     Reduced::new(isa, at_least(isa, x, isa.f32().splat(-88.0))).exp(isa)
