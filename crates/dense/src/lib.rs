@@ -10,6 +10,7 @@
 mod attention;
 mod block;
 mod buffer;
+mod chain;
 mod conv;
 mod epilogue;
 mod generic;
@@ -23,6 +24,7 @@ mod vector;
 
 pub use attention::{Attention, Mask, PerHead};
 pub use buffer::OutOfMemory;
+pub use chain::{Link, matmul_chain};
 pub use conv::{Axis, Bottleneck, Depthwise, Filter, FilterShape, Geometry, Prologue, Stage, TransposedFilter};
 pub use epilogue::{Epilogue, Residual};
 pub use generic::{Number, matmul_generic};

@@ -10,7 +10,7 @@ use crate::pack::{Layout, Panels, Weights};
 /// Fewer multiply-adds than this are done sooner than they are handed to another thread.
 const WORK_PER_TASK: usize = 200_000;
 /// Weights of at most this many floats stay in the second-level cache while rows pass by.
-const RESIDENT_WEIGHTS: usize = 96 << 10;
+pub(crate) const RESIDENT_WEIGHTS: usize = 96 << 10;
 /// A multiple of every tile height.
 const ROW_GRANULE: usize = 24;
 

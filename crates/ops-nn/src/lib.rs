@@ -9,6 +9,7 @@ mod equation;
 mod layer;
 mod linear;
 mod matmul;
+mod perceptron;
 mod pooling;
 mod window;
 
@@ -20,6 +21,7 @@ pub use equation::{Equation, Label, Labels, Subscripts};
 pub use layer::{Epilogue, Layer, Product};
 pub use linear::Linear;
 pub use matmul::{Batch, MatMul};
+pub use perceptron::Perceptron;
 pub use pooling::{Pooling, Statistic};
 use tenrill_graph::OpType;
 pub use window::{Layout, Padding, Window};

@@ -42,7 +42,7 @@ impl Linear {
         self.added.iter().product()
     }
 
-    fn shape(&self, input: &[Dim]) -> Result<Dims> {
+    pub(crate) fn shape(&self, input: &[Dim]) -> Result<Dims> {
         let leading = input.len().checked_sub(self.summed.len()).filter(|leading| self.leading.contains(leading));
         let agrees = |(dim, &size): (&Dim, &usize)| dim.merge(size.into()).is_some();
         let leading = leading.filter(|&leading| input[leading..].iter().zip(&self.summed).all(agrees));
@@ -52,8 +52,17 @@ impl Linear {
         Ok(dims)
     }
 
-    fn matrix<'a>(&self, weights: &'a Tensor) -> Result<Matrix<'a>> {
+    pub(crate) fn matrix<'a>(&self, weights: &'a Tensor) -> Result<Matrix<'a>> {
         Ok(matrix(weights.values()?, self.depth(), self.cols(), self.transposed))
+    }
+
+    pub(crate) fn packed(&self, weights: &Tensor, packer: &mut dyn Packer) -> Result<Arc<PackedWeights>> {
+        let (pool, transposed) = (packer.pool(), self.transposed);
+        let layout = format!("linear {}x{} {transposed}", self.depth(), self.cols());
+        packer.pack(weights, &layout, || {
+            let matrix = PackedMatrix::new(pool, self.matrix(weights)?);
+            Ok(PackedWeights { matrix: matrix.map_err(exhausted)?, transposed })
+        })
     }
 
     fn multiply(
@@ -96,18 +105,13 @@ impl Product for Linear {
 
     fn pack(&self, inputs: &[&Fact], packer: &mut dyn Packer) -> Result<Option<PackedProduct>> {
         let Some(weights) = inputs[1].constant() else { return Ok(None) };
-        let (pool, transposed) = (packer.pool(), self.transposed);
-        let layout = format!("linear {}x{} {transposed}", self.depth(), self.cols());
-        let weights = packer.pack(weights, &layout, || {
-            let matrix = PackedMatrix::new(pool, self.matrix(weights)?);
-            Ok(PackedWeights { matrix: matrix.map_err(exhausted)?, transposed })
-        })?;
+        let weights = self.packed(weights, packer)?;
         Ok(Some((Arc::new(PackedLinear { linear: self.clone(), weights }), vec![0])))
     }
 }
 
-struct PackedWeights {
-    matrix: PackedMatrix,
+pub(crate) struct PackedWeights {
+    pub matrix: PackedMatrix,
     transposed: bool,
 }
 

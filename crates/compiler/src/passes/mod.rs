@@ -14,6 +14,7 @@ mod infer;
 mod layer_norm;
 mod layout;
 mod linear;
+mod perceptron;
 mod planes;
 mod prepare;
 mod prune;
@@ -50,6 +51,7 @@ const REWRITES: &[Pass] = &[
     spectra::fuse_spectra,
     attention::fuse_attention,
     epilogue::fuse_epilogues,
+    perceptron::fuse_perceptrons,
     convolutions::skip_unread_pixels,
     convolutions::fuse_bottlenecks,
     convolutions::fuse_prologues,

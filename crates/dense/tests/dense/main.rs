@@ -1,6 +1,8 @@
 //! Every kernel against a scalar float64 reference, on buffers that end at a guard page.
 
+mod attention;
 mod bottleneck;
+mod chain;
 mod conv;
 mod matmul;
 mod paired;

@@ -14,7 +14,7 @@ fn check(name: &str, expected: &str) {
         for shape in shapes {
             sessions.run().feed("x", f32s(shape)).fetch("y").tolerance(1e-4).check();
         }
-        let kinds = ["Linear", "MatMul", "Einsum", "Transpose", "Softmax", "Attention"];
+        let kinds = ["Linear", "MatMul", "Einsum", "Transpose", "Softmax", "Attention", "Perceptron"];
         assert_eq!(steps(graph_def, f32s(&shapes[0]), &kinds), expected, "{name}{suffix}");
     }
 }
@@ -46,7 +46,7 @@ fn near_misses() {
 
 #[test]
 fn dense_layers() {
-    check("feed-forward", "Linear Linear");
-    check("perceptron", "Linear Linear Linear");
+    check("feed-forward", "Perceptron");
+    check("perceptron", "Perceptron");
     check("forked", "Linear Linear");
 }
