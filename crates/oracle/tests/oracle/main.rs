@@ -4,6 +4,7 @@ mod array;
 mod audio;
 mod batch_norm;
 mod c_library;
+mod calls;
 mod checkpoints;
 mod control;
 mod conv;
