@@ -126,10 +126,16 @@ impl Chain {
         }
         if let Some(&Unary(UnaryFn::Activation(activation))) = program.op(id) {
             self.activation = Some(activation);
+        } else if let Some(affine) = self.with_affine_step(program, id, value) {
+            // A bias may follow the residual, as in a recurrent cell. A scale would have to apply to the residual too.
+            let only_adds =
+                program.op::<BiasAdd>(id).is_some() || matches!(program.op(id), Some(Binary(BinaryFn::Add)));
+            if self.residual.is_some() && !only_adds {
+                return false;
+            }
+            self.affine = affine;
         } else if self.residual.is_some() {
             return false;
-        } else if let Some(affine) = self.with_affine_step(program, id, value) {
-            self.affine = affine;
         } else {
             self.residual = residual_of(program, id, value).filter(|_| takes_residual);
             return self.residual.is_some();

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use tenrill_graph::{Dim, Effect, Fact, Op, Standalone};
 use tenrill_kernels::Pool;
 use tenrill_ops::array::reshape::StaticReshape;
+use tenrill_ops::math::Logical;
 use tenrill_ops::state::assert::Assert;
 use tenrill_ops::state::control::Selector;
 use tenrill_tensor::{Bool, DType, Result, Tensor};
@@ -50,7 +51,9 @@ impl Simplifier {
             if op.downcast::<Assert>().is_some() && known_truth(program.fact(program.inputs(id)[0])) == Some(true) {
                 program.remove(id);
             }
-        } else if let Some(values) = fold(program, id, &*op).or_else(|| resolve_merge(program, id)) {
+        } else if let Some(values) =
+            fold(program, id, &*op).or_else(|| resolve_merge(program, id)).or_else(|| repeated_operand(program, id))
+        {
             program.replace_node(id, &values);
         } else if !replace_known_outputs(program, id) && !self.simplify_reshape(program, id, &*op) {
             self.merge_duplicate(program, id);
@@ -150,6 +153,12 @@ fn resolve_merge(program: &mut Program, id: NodeId) -> Option<Values> {
         truths.enumerate().find(|(_, truth)| *truth != Some(false)).filter(|(_, truth)| truth.is_some())?;
     let constants = [Tensor::scalar(index as i32), Tensor::scalar(Bool::from(true))].map(|t| program.add_constant(t));
     Some([program.inputs(id)[2 * index + 1]].into_iter().chain(constants).collect())
+}
+
+/// `x and x` is `x`. A loop's condition becomes that when its two counters are merged.
+fn repeated_operand(program: &Program, id: NodeId) -> Option<Values> {
+    let (Logical::And | Logical::Or, &[first, second]) = (program.op(id)?, program.inputs(id)) else { return None };
+    (first == second).then(|| Values::from_slice(&[first]))
 }
 
 /// Replaces the outputs that facts determine. Returns true if that was all of them.
