@@ -55,6 +55,7 @@ macro_rules! enter {
     };
 }
 
+const SWITCH_N: &str = "(data: T, output_index: int32) -> (outputs: num_outs * T) where num_outs: int >= 1; T: type";
 const FORWARD: &str = "(data: T) -> (output: T) where T: type";
 const FORWARD_REF: &str = "(data: ref T) -> (output: ref T) where T: type";
 
@@ -87,6 +88,7 @@ pub const OPS: &[OpType] = &[
          allows_uninitialized_input",
         |_| Control::Switch
     ),
+    op!("_SwitchN", SWITCH_N, |node| Control::SwitchN(node.get("num_outs")?)),
     op!("Merge", "(inputs: N * T) -> (output: T, value_index: int32) where T: type; N: int >= 1", |_| Control::Merge),
     op!("RefMerge", "(inputs: ref N * T) -> (output: ref T, value_index: int32) where T: type; N: int >= 1", |_| {
         Control::Merge
@@ -108,6 +110,8 @@ pub enum Control {
         body: NameAttrList,
     },
     Switch,
+    /// A switch with this many sides, as a `Case` is lowered to.
+    SwitchN(usize),
     Merge,
     /// `Enter`, `Exit` or `NextIteration`.
     FrameEdge,
@@ -125,6 +129,7 @@ impl Op for Control {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
         Ok(match self {
             Self::Switch => facts![inputs[0].like(), inputs[0].like()],
+            &Self::SwitchN(sides) => facts![inputs[0].like(); sides],
             Self::Merge => {
                 facts![inputs.iter().fold(inputs[0].like(), |merged, input| merged.either(input)), Fact::scalar()]
             }

@@ -1,6 +1,7 @@
 //! A graph with its state, run for any feeds, fetches and targets from any number of threads.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -144,6 +145,15 @@ impl Drop for Session {
     }
 }
 
+/// Names each node once, however often a recursion passed through it.
+fn without_repeats(error: Error) -> Error {
+    let mut seen = HashSet::new();
+    Error::new(
+        error.code(),
+        error.message().split(": ").filter(|&part| seen.insert(part)).collect::<Vec<_>>().join(": "),
+    )
+}
+
 /// One run, as its ops see it.
 #[derive(Clone)]
 struct Run<'a> {
@@ -170,5 +180,6 @@ impl Host for Run<'_> {
         ensure!(self.depth < MAX_RECURSION, ResourceExhausted, "{} recurses over {MAX_RECURSION} deep", function.name);
         let plan = self.session.function_plan(function, arguments)?;
         execute(&plan, arguments, &Run { depth: self.depth + 1, ..self.clone() }, self.limits, None)
+            .map_err(without_repeats)
     }
 }

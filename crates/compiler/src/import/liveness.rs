@@ -11,7 +11,7 @@ use tenrill_ops::state::control::Selector;
 use tenrill_tensor::{DType, Result};
 
 use super::body::Imported;
-use super::ops::{Conjunction, FirstLive, RequireLive, known_truth};
+use super::ops::{Conjunction, FirstLive, IsChosen, RequireLive, known_truth};
 use super::{Edge, Importer};
 use crate::program::{BlockId, Kind, NodeId, Value, Values};
 
@@ -124,6 +124,11 @@ impl Importer<'_> {
             edge
         };
         vec![side(false), side(true)]
+    }
+
+    pub(super) fn switch_by_index(&mut self, data: &Edge, index: Value, sides: usize) -> Vec<Edge> {
+        let is_chosen = self.emit("Switch", Arc::new(IsChosen(sides)), &[index], &vec![DType::Bool; sides], &data.live);
+        is_chosen.into_iter().map(|predicate| self.switch(data, predicate).remove(1)).collect()
     }
 
     pub(super) fn merge(&mut self, inputs: Vec<Edge>, ports: &[PortType]) -> Imported {

@@ -53,6 +53,7 @@ impl Importer<'_> {
         }
         let outputs = match built.op.downcast::<Control>() {
             Some(Control::Switch) => self.switch(&inputs[0], inputs[1].value),
+            Some(&Control::SwitchN(sides)) => self.switch_by_index(&inputs[0], inputs[1].value, sides),
             Some(Control::FrameEdge) if body.op(id) == "NextIteration" => inputs,
             Some(Control::FrameEdge) => bail!("it belongs to a loop, and cannot be used from outside it"),
             Some(control) => self.import_functional(control, inputs, &live, &built.outputs, path)?,

@@ -1,6 +1,7 @@
 //! The ops that only the importer makes.
 
 use tenrill_graph::prelude::*;
+use tenrill_ops::state::control::Selector;
 use tenrill_proto::NameAttrList;
 use tenrill_tensor::Error;
 
@@ -32,6 +33,20 @@ impl Op for Conjunction {
             holds &= truth(input)? == wanted;
         }
         Ok(outputs![boolean(holds)])
+    }
+}
+
+/// For each of this many branches, whether the index chooses it.
+pub struct IsChosen(pub usize);
+
+impl Op for IsChosen {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::scalar(); self.0])
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let chosen = Selector::Index.choose(&inputs[0], self.0)?;
+        Ok((0..self.0).map(|branch| boolean(branch == chosen)).collect())
     }
 }
 

@@ -74,8 +74,13 @@ struct Affine {
 
 impl Affine {
     /// This function followed by another, of which `step` gives the scale and bias for a column. `None` if
-    /// folding the two could make a number from a NaN, or the reverse.
+    /// folding the two could make a number from a NaN, or the reverse, or undo a rounding.
     fn then(&self, step: impl Fn(usize) -> (f64, f64)) -> Option<Self> {
+        // Adding a huge number and taking it off again is how programs round.
+        const ROUNDING_BIAS: f64 = (1 << 16) as f64;
+        if self.bias.iter().any(|bias| bias.abs() >= ROUNDING_BIAS) {
+            return None;
+        }
         let fold = |col: usize| {
             let (scale, bias) = step(col);
             (self.scale[col] * scale, self.bias[col] * scale + bias)

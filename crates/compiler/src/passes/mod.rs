@@ -19,6 +19,7 @@ mod planes;
 mod prepare;
 mod prune;
 mod recurrent;
+mod reshapes;
 mod simplify;
 mod spectra;
 mod windows;

@@ -138,6 +138,7 @@ impl Chain {
 }
 
 fn keeps_last_axis(cuts: &[Cut], rank: usize) -> bool {
+    let cuts = cuts.strip_suffix(&[Cut::Ellipsis]).unwrap_or(cuts);
     !cuts.iter().any(|cut| matches!(cut, Cut::NewAxis | Cut::Ellipsis))
         && cuts.get(rank - 1).is_none_or(|&cut| cut == Cut::ALL)
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenrill_graph::{Dim, Effect, Fact, Op, Standalone};
 use tenrill_kernels::Pool;
-use tenrill_ops::array::reshape::StaticReshape;
 use tenrill_ops::math::Logical;
 use tenrill_ops::state::assert::Assert;
 use tenrill_ops::state::control::Selector;
@@ -13,6 +12,7 @@ use tenrill_tensor::{Bool, DType, Result, Tensor};
 
 use super::infer::{branch_facts, loop_facts};
 use super::prune::prune;
+use super::reshapes::Reshapes;
 use crate::import::ops::{FirstLive, known_truth};
 use crate::program::{BlockId, Kind, Loop, NodeId, Program, Value, Values};
 
@@ -30,7 +30,7 @@ pub fn simplify(program: &mut Program) -> Result<()> {
 struct Simplifier {
     /// The last node seen with each op and inputs.
     seen: FxHashMap<(usize, Values), NodeId>,
-    reshapes: FxHashMap<StaticReshape, Arc<dyn Op>>,
+    reshapes: Reshapes,
 }
 
 impl Simplifier {
@@ -55,32 +55,10 @@ impl Simplifier {
             fold(program, id, &*op).or_else(|| resolve_merge(program, id)).or_else(|| repeated_operand(program, id))
         {
             program.replace_node(id, &values);
-        } else if !replace_known_outputs(program, id) && !self.simplify_reshape(program, id, &*op) {
+        } else if !replace_known_outputs(program, id) && !self.reshapes.simplify(program, id, &*op) {
             self.merge_duplicate(program, id);
         }
         Ok(())
-    }
-
-    /// Makes a chain of reshapes one that needs no shape tensor. Returns true if it needs no node at all.
-    fn simplify_reshape(&mut self, program: &mut Program, id: NodeId, op: &dyn Op) -> bool {
-        if !op.only_reshapes(&program.facts(program.inputs(id))) {
-            return false;
-        }
-        let (input, output) = (program.inputs(id)[0], program.output(id));
-        let earlier = program.produced_by::<StaticReshape>(input).map(|(_, inputs)| inputs[0]);
-        for source in earlier.into_iter().chain([input]) {
-            let (from, to) = (&program.fact(source).shape, &program.fact(output).shape);
-            if from.same(to) {
-                program.replace_node(id, &[source]);
-                return true;
-            }
-            if let Some(reshape) = StaticReshape::between(from, to) {
-                let shared = self.reshapes.entry(reshape.clone()).or_insert_with(|| Arc::new(reshape));
-                program.set_op(id, "Reshape", shared.clone(), &[source]);
-                break;
-            }
-        }
-        false
     }
 
     fn merge_duplicate(&mut self, program: &mut Program, id: NodeId) {

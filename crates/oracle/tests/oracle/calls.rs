@@ -21,7 +21,7 @@ fn a_function_calls_itself_up_to_a_limit() {
     let n = g.placeholder(I32);
     let sum = call(&g, &sum_to, n);
     let mut sessions = g.sessions();
-    sessions.run().feed(n, 10).fetch(sum).check();
+    sessions.run().feed(n, 10).fetch(sum).expect([55]);
     sessions.run().feed(n, 150).fetch(sum).expect([11325]);
     sessions.run().feed(n, -1).fetch(sum).expect_code(Code::ResourceExhausted);
 }

@@ -69,3 +69,15 @@ fn a_feed_need_not_have_its_declared_shape() {
     sessions.run().fetch(doubled).fails();
     sessions.run().feed(x, i32s(&[2, 3])).fetch(doubled).fails();
 }
+
+#[test]
+fn a_switch_by_index_takes_the_last_side_for_any_other_index() {
+    let g = graph();
+    let (x, index) = (g.placeholder(F32), g.placeholder(I32));
+    let sides = g.op("_SwitchN").input(x).input(index).attr("num_outs", 3).outputs();
+    let merged = g.op("Merge").inputs([sides[0], g.apply("Neg", &[sides[1]]), g.apply("Exp", &[sides[2]])]).outputs();
+    let mut sessions = g.sessions();
+    for chosen in -1..4 {
+        sessions.run().feed(x, f32s(&[2])).feed(index, chosen).fetch_all(&merged).check();
+    }
+}

@@ -21,6 +21,7 @@ mod pooling;
 mod products;
 mod programs;
 mod random;
+mod rewrites;
 mod segments;
 mod signatures;
 mod sparse;
