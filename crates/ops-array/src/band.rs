@@ -1,4 +1,4 @@
-//! Ops on the diagonals of matrices.
+//! The op that keeps a band of each matrix.
 
 use tenrill_graph::prelude::*;
 

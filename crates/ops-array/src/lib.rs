@@ -4,6 +4,7 @@
 pub mod band;
 mod bitcast;
 pub mod blocks;
+mod diagonal;
 pub mod fill;
 pub mod gather;
 pub mod identity;
@@ -41,6 +42,7 @@ pub static FAMILIES: &[&[OpType]] = &[
     band::OPS,
     bitcast::OPS,
     blocks::OPS,
+    diagonal::OPS,
     fill::OPS,
     gather::OPS,
     identity::OPS,

@@ -5,15 +5,16 @@ use tenrill_graph::prelude::*;
 use crate::gather::gather_rows;
 use crate::strided::filled;
 
+const STITCH: &str = "(indices: N * int32, data: N * T) -> (merged: T) where N: int >= 1; T: type";
+
 pub const OPS: &[OpType] = &[
     op!(
         "DynamicPartition",
         "(data: T, partitions: int32) -> (outputs: num_partitions * T) where num_partitions: int >= 1; T: type",
         |node| DynamicPartition { count: node.get("num_partitions")? }
     ),
-    op!("DynamicStitch", "(indices: N * int32, data: N * T) -> (merged: T) where N: int >= 1; T: type", |_| {
-        DynamicStitch
-    }),
+    op!("DynamicStitch", STITCH, |_| DynamicStitch),
+    op!("ParallelDynamicStitch", STITCH, |_| DynamicStitch),
 ];
 
 /// The shape of `rows` slices of `data`, whose shape must start with that of the indices.

@@ -29,6 +29,9 @@ pub const OPS: &[OpType] = &[
          out_idx: {indices} = int32",
         |node| Unique::new(node, true)?
     ),
+    op!("ListDiff", "(x: T, y: T) -> (out: T, idx: out_idx) where T: type; out_idx: {indices} = int32", |node| {
+        ListDiff { index_type: node.get("out_idx")? }
+    }),
 ];
 
 pub struct Unique {
@@ -150,5 +153,32 @@ impl Op for Unique {
             outputs.push(vector(&counts)?);
         }
         Ok(outputs)
+    }
+}
+
+/// The elements of one vector that are not in another, and their positions.
+struct ListDiff {
+    index_type: DType,
+}
+
+impl Op for ListDiff {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::of_rank(1), Fact::of_rank(1)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let (x, y) = (&inputs[0], &inputs[1]);
+        let ([x_len], [y_len]) = (dims_of("x", x)?, dims_of("y", y)?);
+        // With y in front, a group that starts in x has no element in y.
+        let mut both = Tensor::allocate(x.dtype(), &[y_len + x_len])?;
+        for_cell!(x.dtype(), C => {
+            let (front, back) = both.cells_mut::<C>()?.split_at_mut(y_len);
+            front.clone_from_slice(y.cells()?);
+            back.clone_from_slice(x.cells()?);
+        });
+        let Groups { of_item, first_items } = Groups::of_elements(&both)?;
+        let kept: Vec<_> = (0..x_len).filter(|at| first_items[of_item[y_len + at] as usize] >= y_len).collect();
+        let positions: Vec<_> = kept.iter().map(|&at| at as i64).collect();
+        Ok(outputs![take_rows(x, &kept)?, Tensor::from_integers(self.index_type, &[kept.len()], &positions)?])
     }
 }

@@ -1,6 +1,7 @@
 //! Ops on sparse tensors, each given as its indices, values and dense shape.
 
 pub(crate) mod cross;
+pub(crate) mod product;
 
 use tenrill_graph::prelude::*;
 

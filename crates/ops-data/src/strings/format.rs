@@ -116,6 +116,11 @@ impl AsString {
     }
 }
 
+/// A number as `%g` writes it with so many significant digits.
+pub(super) fn significant(value: f64, digits: usize) -> ByteString {
+    AsString { notation: Notation::Shortest, precision: digits, width: 0, flag: None }.float(value)
+}
+
 fn write_each<T: Element>(input: &Tensor, write: impl Fn(&T) -> ByteString) -> Result<Tensor> {
     Tensor::from_strings(input.shape(), input.values()?.iter().map(write).collect())
 }

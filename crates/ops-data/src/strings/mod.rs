@@ -6,6 +6,8 @@ pub(crate) mod format;
 pub mod hash;
 pub(crate) mod join;
 pub(crate) mod number;
+pub(crate) mod print;
+pub(crate) mod raw;
 mod re2;
 pub(crate) mod regex;
 pub(crate) mod split;

@@ -18,6 +18,7 @@ mod math;
 mod math_fusion;
 mod parsing;
 mod pooling;
+mod printing;
 mod products;
 mod programs;
 mod random;

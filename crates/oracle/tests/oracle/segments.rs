@@ -106,3 +106,13 @@ fn unique() {
         case(op).input(IDS).input([1]).fails();
     }
 }
+
+#[test]
+fn list_diff() {
+    let diff = |x, y| case("ListDiff").input(x).input(y);
+    diff(i32s(&[30]).range(0, 9), i32s(&[5]).range(0, 9)).sweep("T").sweep("out_idx").check();
+    diff(values(&[4], &[0.0, f64::NAN, 1.0, 1.0]), values(&[2], &[-0.0, f64::NAN])).check();
+    diff(i32s(&[0]), i32s(&[2])).check();
+    diff(i32s(&[2]), i32s(&[0])).check();
+    diff(i32s(&[2, 2]), i32s(&[2])).fails();
+}

@@ -147,3 +147,23 @@ fn ragged_range() {
     case("RaggedRange").input([0, 1]).input([3]).input(1).fails();
     case("RaggedRange").input(0i64).input(i64::MAX).input(1i64).expect_code(Code::InvalidArgument);
 }
+
+#[test]
+fn dense_mat_mul() {
+    let product = |indices: Input, len, shape: &[i64], b: &[usize]| {
+        case("SparseTensorDenseMatMul").input(indices).input(f32s(&[len])).input(shape).input(f32s(b))
+    };
+    for (adjoint_a, adjoint_b, b) in
+        [(false, false, [4, 37]), (true, false, [6, 3]), (false, true, [3, 4]), (true, true, [37, 6])]
+    {
+        let case = product(SHUFFLED.into(), 4, &SHAPE, &b).attr("adjoint_a", adjoint_a).attr("adjoint_b", adjoint_b);
+        case.sweep("T").check();
+    }
+    product(i64s(&[9, 2]).range(0, 2), 9, &[2, 2], &[2, 3]).sweep("Tindices").check();
+    product(i64s(&[0, 2]), 0, &SHAPE, &[4, 3]).check();
+    product(SORTED.into(), 4, &SHAPE, &[4, 0]).check();
+    product(SORTED.into(), 4, &SHAPE, &[5, 3]).fails();
+    product(SORTED.into(), 3, &SHAPE, &[4, 3]).fails();
+    product(SORTED.into(), 4, &[4, 4], &[4, 3]).fails();
+    product(SORTED.into(), 4, &[6, 4, 1], &[4, 3]).fails();
+}

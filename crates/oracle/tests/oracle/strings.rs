@@ -183,3 +183,17 @@ fn long_vectors_are_reused_clean() {
     let splits: Vec<i64> = (0..=5000).collect();
     case("UnicodeEncode").input(i32s(&[5000]).range(65, 90)).input(splits).attr("output_encoding", "UTF-8").check();
 }
+
+#[test]
+fn decode_raw() {
+    let decode = |input| case("DecodeRaw").input(input).attr("out_type", DType::I16);
+    for little_endian in [true, false] {
+        let input = strings(&[2, 1], &["0123456789abcdef", "ABCDEFGHIJKLMNOP"]);
+        decode(input).attr("little_endian", little_endian).sweep_except("out_type", &[DType::Bool]).exact().check();
+    }
+    case("DecodeRaw").input(string([0, 1, 1])).attr("out_type", DType::Bool).check();
+    decode(strings(&[2], &["", ""])).check();
+    decode(strings(&[0, 2], &[""; 0])).check();
+    decode(string("abc")).fails();
+    decode(strings(&[2], &["ab", "abcd"])).fails();
+}

@@ -122,4 +122,6 @@ fn dynamic_stitch() {
     stitch([[0].into(), [1].into()], [&[1], &[2]]).fails();
     stitch([[0].into(), [1].into()], [&[1, 2], &[1, 3]]).fails();
     case("DynamicStitch").inputs([[2]]).inputs([[7]]).expect([[0, 0, 7]]);
+    case("ParallelDynamicStitch").inputs([[0, 3], [2, 1]]).inputs([f32s(&[2, 3]), f32s(&[2, 3])]).sweep("T").check();
+    case("ParallelDynamicStitch").inputs([[0, 1]]).inputs([f32s(&[3])]).fails();
 }

@@ -1,6 +1,7 @@
 //! Ops that make, reshape and move elements.
 
 mod blocks;
+mod diagonals;
 mod indexing;
 mod making;
 mod moving;
