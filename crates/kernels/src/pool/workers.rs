@@ -15,6 +15,8 @@ use super::job::Job;
 
 /// Long enough to bridge the serial steps of a model, and short enough that an idle process is idle.
 const SPIN_TIME: Duration = Duration::from_micros(200);
+/// While a lone run is in progress, its next large step is likely to come.
+const SPIN_TIME_IN_RUN: Duration = Duration::from_millis(1);
 const SPINS_PER_CHECK: usize = 64;
 
 // A mailbox holds one of these two states, or an offer: a job's address, `seat << 1`, and `TAKEN` once picked up.
@@ -163,7 +165,9 @@ impl Worker {
                     offer => return offer,
                 }
             }
-            if idle_since.get_or_insert_with(Instant::now).elapsed() > SPIN_TIME {
+            let patience = || if Workers::shared().runs.load(Relaxed) == 1 { SPIN_TIME_IN_RUN } else { SPIN_TIME };
+            let idle = idle_since.get_or_insert_with(Instant::now).elapsed();
+            if idle > SPIN_TIME && idle > patience() {
                 // If this fails an offer has come, which the next turn finds.
                 _ = self.mailbox.compare_exchange(SPINNING, ASLEEP, Relaxed, Relaxed);
                 idle_since = None;
