@@ -1,5 +1,8 @@
 //! Whole graphs with state and control flow give TensorFlow's results, however they are compiled and run.
 
+use tenrill_compiler::{Feed, import_run, optimize};
+use tenrill_graph::{Graph, PartialShape, Resources};
+use tenrill_kernels::Pool;
 use tenrill_oracle::prelude::*;
 use tenrill_proto::{GraphDef, Message};
 
@@ -45,4 +48,26 @@ fn with_switch_and_merge() {
 #[test]
 fn with_functional_control_flow() {
     check_programs("v2");
+}
+
+#[test]
+fn the_same_graph_always_gives_the_same_program() {
+    let compile = |bytes: &[u8]| {
+        let mut graph = Graph::new(tenrill_ops::registry());
+        graph.import(GraphDef::decode(bytes).unwrap(), &Default::default()).unwrap();
+        let find = |name| graph.find_output(name).unwrap();
+        let feeds = [("x", F32, 2), ("n", I32, 0), ("p", DType::Bool, 0)].map(|(name, dtype, rank)| Feed {
+            output: find(name),
+            dtype,
+            shape: PartialShape::of_rank(rank),
+        });
+        let mut program = import_run(&graph, &Resources::default(), &feeds, &[find("out")], &[]).unwrap();
+        optimize(&mut program, Pool::SERIAL).unwrap();
+        program.to_string()
+    };
+    let files = std::fs::read_dir(fixture("programs")).unwrap().map(|entry| entry.unwrap().path());
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "pb")) {
+        let bytes = std::fs::read(&file).unwrap();
+        assert_eq!(compile(&bytes), compile(&bytes), "{}", file.display());
+    }
 }
