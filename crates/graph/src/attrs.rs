@@ -104,6 +104,18 @@ impl<'a> Attrs<'a> {
     }
 }
 
+/// The attrs that follow from the dtypes of the tensors given for one argument.
+pub fn implied_attrs<'a>(argument: &'a ArgDef, dtypes: &[DType]) -> impl Iterator<Item = (&'a str, Value)> + use<'a> {
+    let types = || ListValue { r#type: dtypes.iter().map(|dtype| dtype.code()).collect(), ..Default::default() };
+    let named = |name: &'a String| Some(name.as_str()).filter(|name| !name.is_empty());
+    let implied = [
+        named(&argument.type_attr).zip(dtypes.first().map(|dtype| Value::Type(dtype.code()))),
+        named(&argument.number_attr).map(|name| (name, Value::I(dtypes.len() as i64))),
+        named(&argument.type_list_attr).map(|name| (name, Value::List(types().into()))),
+    ];
+    implied.into_iter().flatten()
+}
+
 /// The kind of a value as a signature names it, and the number that a minimum applies to.
 fn kind_and_size(value: &Value) -> (&'static str, i64) {
     match value {

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod attrs;
+mod device;
 mod dim;
 mod export;
 mod fact;
@@ -13,11 +14,14 @@ mod op;
 mod packing;
 mod reach;
 mod registry;
+mod rendezvous;
 mod resources;
 mod shapes;
 mod signature;
+mod wait;
 
-pub use attrs::{AttrMap, Attrs, FromAttr, PortType};
+pub use attrs::{AttrMap, Attrs, FromAttr, PortType, implied_attrs};
+pub use device::DeviceName;
 pub use dim::{Dim, Dims, PartialShape};
 pub use fact::{Fact, Facts};
 pub use function::{FunctionBody, Library};
@@ -27,8 +31,10 @@ pub use inputs::{Inputs, Operand};
 pub use op::{Effect, Host, Op, Outputs, Prepared, Standalone};
 pub use packing::{Packed, Packer};
 pub use registry::{OpType, Registry, Setup};
+pub use rendezvous::Rendezvous;
 pub use resources::Resources;
 pub use shapes::Shapes;
+pub use wait::{Pending, Waiting, WaitingOp};
 
 /// What a file of ops needs.
 pub mod prelude {
@@ -42,7 +48,7 @@ pub mod prelude {
     };
 
     pub use crate::{
-        Dim, Dims, Effect, Fact, Facts, Host, Inputs, Op, OpType, Outputs, Packed, Packer, PartialShape, Prepared,
-        Setup, op,
+        Dim, Dims, Effect, Fact, Facts, Host, Inputs, Op, OpType, Outputs, Packed, Packer, PartialShape, Pending,
+        Prepared, Setup, Waiting, WaitingOp, op,
     };
 }

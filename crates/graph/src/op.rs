@@ -9,7 +9,7 @@ use tenrill_proto::NameAttrList;
 use tenrill_storage::FileSystem;
 use tenrill_tensor::{Result, Tensor, error};
 
-use crate::{Fact, Facts, Inputs, Operand, Packer};
+use crate::{Fact, Facts, Inputs, Operand, Packer, Pending, Rendezvous};
 
 pub type Outputs = SmallVec<[Tensor; 1]>;
 
@@ -89,6 +89,16 @@ pub trait Host {
     /// Runs a function that could not be inlined.
     fn call(&self, function: &NameAttrList, _arguments: &[Tensor]) -> Result<Outputs> {
         Err(error!(FailedPrecondition, "function {} can be called only in a session", function.name))
+    }
+
+    /// Where this run's `Send` and `Recv` ops meet.
+    fn rendezvous(&self) -> Result<&Rendezvous> {
+        Err(error!(FailedPrecondition, "tensors can be sent only in a session"))
+    }
+
+    /// Blocks until `pending` is done, or the run is cancelled or times out.
+    fn wait(&self, _pending: Pending) -> Result<Outputs> {
+        Err(error!(FailedPrecondition, "an op can wait only in a session"))
     }
 }
 

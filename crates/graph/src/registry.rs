@@ -43,19 +43,21 @@ pub struct Setup<'a> {
     pub name: &'a str,
     /// The name with the calls that lead to it, which is unique in a session.
     pub path: &'a str,
+    /// The full name of the device that it runs on.
+    pub device: &'a str,
     pub resources: &'a Resources,
 }
 
 impl Setup<'_> {
-    /// The session's resource that the `container` and `shared_name` attrs name; by default the node's name does.
+    /// The device's resource that the `container` and `shared_name` attrs name; by default the node's name does.
     pub fn shared<T: Any + Send + Sync>(&self, create: impl FnOnce(&str) -> Result<T>) -> Result<Arc<T>> {
         let name = Some(self.get::<&str>("shared_name")?).filter(|name| !name.is_empty()).unwrap_or(self.path);
-        self.resources.get_or_create(self.get("container")?, name, || create(name))
+        self.resources.get_or_create(self.device, self.get("container")?, name, || create(name))
     }
 
     /// State that belongs to this node in this session, whichever plan runs it.
     pub fn state<T: Any + Send + Sync>(&self, create: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        self.resources.get_or_create("\0node", self.path, create)
+        self.resources.get_or_create(self.device, "\0node", self.path, create)
     }
 }
 

@@ -9,19 +9,20 @@ use tenrill_tensor::Result;
 
 type Resource = Arc<dyn Any + Send + Sync>;
 
-/// A session's variables, tables and random streams, by type, container and name.
+/// A session's variables, tables and random streams, by type, device, container and name.
 #[derive(Default)]
-pub struct Resources(Mutex<FxHashMap<(TypeId, String, String), Resource>>);
+pub struct Resources(Mutex<FxHashMap<(TypeId, [String; 3]), Resource>>);
 
 impl Resources {
     pub fn get_or_create<T: Any + Send + Sync>(
         &self,
+        device: &str,
         container: &str,
         name: &str,
         create: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         use std::collections::hash_map::Entry;
-        let resource = match self.0.lock().entry((TypeId::of::<T>(), container.to_owned(), name.to_owned())) {
+        let resource = match self.0.lock().entry((TypeId::of::<T>(), [device, container, name].map(String::from))) {
             Entry::Occupied(entry) => entry.get().clone(),
             Entry::Vacant(entry) => entry.insert(Arc::new(create()?)).clone(),
         };

@@ -87,7 +87,7 @@ impl Inference<'_> {
         if attrs.input_types()?.len() != inputs.len() {
             return Ok(Facts::new());
         }
-        let setup = Setup { attrs, name: &def.name, path: &def.name, resources: &self.resources };
+        let setup = Setup { attrs, name: &def.name, path: &def.name, device: "", resources: &self.resources };
         let op = (self.graph.registry().get(&def.op)?.0.build)(&setup)?;
         let facts = op.infer(inputs)?;
 

@@ -18,7 +18,7 @@ pub(crate) fn check(def: &NodeDef, inputs: &[Tensor], results: Option<Vec<(usize
     if attrs.validate().is_err() || !attrs.input_types().is_ok_and(|types| fits(&types)) {
         return Ok(());
     }
-    let setup = Setup { attrs, name: &def.name, path: &def.name, resources: &Resources::default() };
+    let setup = Setup { attrs, name: &def.name, path: &def.name, device: "", resources: &Resources::default() };
     let Ok(op) = (op_type.build)(&setup) else { return Ok(()) };
     for trial in 0..TRIALS {
         let mut veil = Veil { rng: Rng::with_seed(trial), symbols: Vec::new() };

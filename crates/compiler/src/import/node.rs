@@ -101,7 +101,16 @@ impl Importer<'_> {
         }
         attrs.validate()?;
         let (op_name, op): (_, Arc<dyn Op>) = match self.graph.registry().get(&def.op) {
-            Ok((op, _)) => (op.name, (op.build)(&Setup { attrs, name: &def.name, path, resources: self.resources })?),
+            Ok((op, _)) => (
+                op.name,
+                (op.build)(&Setup {
+                    attrs,
+                    name: &def.name,
+                    path,
+                    device: tenrill_graph::DeviceName::HOST,
+                    resources: self.resources,
+                })?,
+            ),
             Err(_) => ("Call", Arc::new(Control::Call(NameAttrList { name: def.op.clone(), attr: def.attr.clone() }))),
         };
         let built = Rc::new(Built { op_name, op, inputs: attrs.input_types()?, outputs: attrs.output_types()? });

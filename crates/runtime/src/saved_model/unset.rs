@@ -25,6 +25,7 @@ pub(super) fn unset_state(
 }
 
 fn is_set(session: &Session, attrs: Attrs, name: &str) -> Result<bool> {
-    let node = Setup { attrs, name, path: name, resources: &session.resources };
+    let node =
+        Setup { attrs, name, path: name, device: tenrill_graph::DeviceName::HOST, resources: &session.resources };
     node.shared::<Variable>(|_| Err(error!(NotFound, "no run has used it"))).map(|variable| variable.is_initialized())
 }
