@@ -1,6 +1,7 @@
 //! Nodes, functions, and the traits that an op implements and is given.
 #![forbid(unsafe_code)]
 
+pub mod array;
 mod attrs;
 mod device;
 mod dim;
@@ -47,8 +48,10 @@ pub mod prelude {
         bf16, element_count, ensure, error, f16, for_cell, for_dtype, resolve_axis,
     };
 
+    pub use crate::array::{Array, Backward, Gradient, Gradients, Slices, constant, constant_of};
     pub use crate::{
         Dim, Dims, Effect, Fact, Facts, Host, Inputs, Op, OpType, Outputs, Packed, Packer, PartialShape, Pending,
         Prepared, Setup, Waiting, WaitingOp, op,
     };
+    pub use crate::{call, gradients};
 }

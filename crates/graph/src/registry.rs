@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 use tenrill_proto::OpDef;
 use tenrill_tensor::{Result, error};
 
+use crate::array::{Derivative, Rule};
 use crate::{Attrs, Op, Resources, signature};
 
 /// One row of a family's table of ops. Made by [`op!`](crate::op).
@@ -15,6 +16,23 @@ pub struct OpType {
     pub name: &'static str,
     pub signature: &'static str,
     pub build: fn(&Setup) -> Result<Arc<dyn Op>>,
+    pub derivative: Derivative,
+}
+
+impl OpType {
+    pub const fn new(name: &'static str, signature: &'static str, build: fn(&Setup) -> Result<Arc<dyn Op>>) -> Self {
+        Self { name, signature, build, derivative: Derivative::Unknown }
+    }
+
+    /// Gives the op its gradient rule, which usually ends in [`gradients!`](crate::gradients).
+    pub const fn gradient(self, rule: Rule) -> Self {
+        Self { derivative: Derivative::Rule(rule), ..self }
+    }
+
+    /// Says that no gradient flows through the op, as against none being known.
+    pub const fn no_gradient(self) -> Self {
+        Self { derivative: Derivative::None, ..self }
+    }
 }
 
 /// Defines an op type: its name, its signature, and how a node's attrs make its [`Op`].
@@ -33,7 +51,7 @@ pub struct OpType {
 #[macro_export]
 macro_rules! op {
     ($name:expr, $signature:expr, |$node:pat_param| $op:expr) => {
-        $crate::OpType { name: $name, signature: $signature, build: |$node| Ok(std::sync::Arc::new($op)) }
+        $crate::OpType::new($name, $signature, |$node| Ok(std::sync::Arc::new($op)))
     };
 }
 

@@ -11,9 +11,9 @@ pub const OPS: &[OpType] = &[
         Placeholder::new(node)?
     }),
     op!("PlaceholderWithDefault", "(input: dtype) -> (output: dtype) where dtype: type; shape: shape", |_| Identity),
-    op!("Identity", UNARY, |_| Identity),
+    op!("Identity", UNARY, |_| Identity).gradient(|b| b.each(|index| b.passed(index))),
     op!("Snapshot", UNARY, |_| Identity),
-    op!("StopGradient", UNARY, |_| Identity),
+    op!("StopGradient", UNARY, |_| Identity).no_gradient(),
     op!("PreventGradient", "(input: T) -> (output: T) where T: type; message: string = ''", |_| Identity),
     op!("IdentityN", "(input: ...T) -> (output: ...T) where T: list(type) >= 1", |_| Identity),
     op!("RefIdentity", "(input: ref T) -> (output: ref T) where T: type; allows_uninitialized_input", |_| Identity),

@@ -9,11 +9,9 @@ const TRANSPOSE: &str = "(x: T, perm: Tperm) -> (y: T) where T: type; Tperm: {in
 
 pub const OPS: &[OpType] = &[
     op!("Transpose", TRANSPOSE, |_| Transpose),
-    OpType {
-        name: "ConjugateTranspose",
-        signature: TRANSPOSE,
-        build: |node| Ok(if node.get::<DType>("T")?.is_complex() { Arc::new(Adjoint) } else { Arc::new(Transpose) }),
-    },
+    OpType::new("ConjugateTranspose", TRANSPOSE, |node| {
+        Ok(if node.get::<DType>("T")?.is_complex() { Arc::new(Adjoint) } else { Arc::new(Transpose) })
+    }),
     op!("InvertPermutation", "(x: T) -> (y: T) where T: {indices} = int32", |_| InvertPermutation),
 ];
 

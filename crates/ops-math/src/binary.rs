@@ -18,9 +18,11 @@ macro_rules! binary {
 
 pub const OPS: &[OpType] = &[
     binary!("Add", Add, "{floats, signed, uint8, complex, string}"),
-    binary!("AddV2", Add, "{floats, integers, complex}; commutative; aggregate"),
+    binary!("AddV2", Add, "{floats, integers, complex}; commutative; aggregate")
+        .gradient(|b| b.each(|index| b.unbroadcast(index, b.grad()))),
     binary!("Sub", Sub, "{floats, integers, complex}"),
-    binary!("Mul", Mul, "{floats, integers, complex}; commutative"),
+    binary!("Mul", Mul, "{floats, integers, complex}; commutative")
+        .gradient(|b| b.each(|index| b.unbroadcast(index, b.grad()? * b.input(1 - index).conj()))),
     binary!("Div", Div, "{floats, integers, complex}"),
     binary!("RealDiv", Div, "{floats, integers, complex}"),
     binary!("DivNoNan", DivNoNan, "{floats, complex}"),
