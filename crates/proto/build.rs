@@ -8,13 +8,14 @@ use prost::Message;
 use protox::prost_reflect::prost_types::field_descriptor_proto::Type;
 use protox::prost_reflect::prost_types::{DescriptorProto, FileDescriptorSet};
 
-const SCHEMAS: &[&str] = &["checkpoint.proto", "config.proto", "example.proto", "saved_model.proto"];
+const SCHEMAS: &[&str] = &["checkpoint.proto", "config.proto", "event.proto", "example.proto", "saved_model.proto"];
 
 /// The messages that get Rust types, with all that they reach.
 const ROOTS: &[&str] = &[
     "BundleEntryProto",
     "BundleHeaderProto",
     "ConfigProto",
+    "Event",
     "Example",
     "FunctionDef",
     "MetaGraphDef",
@@ -22,8 +23,11 @@ const ROOTS: &[&str] = &[
     "RunMetadata",
     "RunOptions",
     "SavedModel",
+    "SavedObjectGraph",
     "SavedTensorSlices",
     "SequenceExample",
+    "TrackableObjectGraph",
+    "VariableDef",
 ];
 
 /// Big or rarely read messages. A field of such a type stays encoded, as a view of the file's bytes.

@@ -5,9 +5,13 @@ pub mod checkpoint;
 mod confined;
 mod crc;
 mod file_system;
+mod folder;
 mod local;
+mod records;
 mod table;
 
 pub use confined::{ALLOW_FILES_VARIABLE, Confined};
 pub use file_system::{File, FileSystem, Kind, path_bytes, path_from_bytes};
+pub use folder::replace_folder;
 pub use local::Local;
+pub use records::RecordWriter;

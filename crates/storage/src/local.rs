@@ -58,7 +58,7 @@ pub(crate) fn without_scheme(path: &Path) -> Result<&Path> {
     }
 }
 
-fn make_parent(path: &Path) -> io::Result<&Path> {
+pub(crate) fn make_parent(path: &Path) -> io::Result<&Path> {
     let parent = path.parent().unwrap_or(path);
     fs::create_dir_all(parent).map(|()| parent)
 }
@@ -68,7 +68,10 @@ fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(make_parent(path)?)?;
     let mut writer = BufWriter::new(file);
     parts.iter().try_for_each(|part| writer.write_all(part))?;
-    writer.into_inner()?.persist(path)?;
+    let file = writer.into_inner()?;
+    // A full disk may be reported only now, and a crash must not leave the name on an empty file.
+    file.as_file().sync_data()?;
+    file.persist(path)?;
     Ok(())
 }
 

@@ -16,7 +16,7 @@ pub use names::{index_path, shard_name, shard_pattern};
 pub(crate) use names::{is_v2_file, matches_shard_pattern};
 pub use read::read;
 pub use slice::Slice;
-pub use write::{merge, write};
+pub use write::{merge, replace, write};
 
 /// A tensor in a checkpoint, or a slice of one.
 #[derive(Clone, Debug)]

@@ -9,10 +9,38 @@ use tenrill_tensor::{DType, Result, ResultExt, Tensor, bail, ensure};
 
 use super::read_v2::V2;
 use super::{FORMAT_VERSION, HEADER_KEY, Part, Slice, names, quoted, strings};
-use crate::{FileSystem, crc, table};
+use crate::local::without_scheme;
+use crate::{FileSystem, Local, crc, table};
 
 /// Writes a checkpoint of one shard.
 pub fn write(files: &dyn FileSystem, prefix: &Path, parts: &[(Part, &Tensor)]) -> Result<()> {
+    write_shards(files, prefix, parts, 1).map(drop)
+}
+
+/// Writes a local checkpoint. Whenever this fails or the process ends, `prefix` names the old one or the new one.
+///
+/// Writing the index commits it, so the data must not go under a name that the old index refers to. The count of shards
+/// is part of that name: over a checkpoint of one shard, this commits one of two first.
+pub fn replace(prefix: &Path, parts: &[(Part, &Tensor)]) -> Result<()> {
+    let prefix = without_scheme(prefix)?;
+    let remove_shards =
+        |count| _ = (0..count).try_for_each(|shard| Local.remove(&names::data_path(prefix, shard, count)));
+    let old_count = V2::open(&Local, prefix).map_or(0, |old| old.shard_count);
+    let count = if old_count == 2 || Local.kind(&names::data_path(prefix, 0, 1))?.is_none() { 1 } else { 2 };
+    let index = write_shards(&Local, prefix, parts, count).inspect_err(|_| remove_shards(count))?;
+    remove_shards(old_count);
+    // This only restores the usual name, so it may fail.
+    if count == 2
+        && std::fs::hard_link(names::data_path(prefix, 0, 2), names::data_path(prefix, 0, 1)).is_ok()
+        && Local.write(&names::index_path(prefix), &[&index.encode(1)]).is_ok()
+    {
+        remove_shards(2);
+    }
+    Ok(())
+}
+
+/// All shards but the first are empty.
+fn write_shards(files: &dyn FileSystem, prefix: &Path, parts: &[(Part, &Tensor)], count: i32) -> Result<Index> {
     let (mut index, mut contents, mut offset) = (Index::default(), Vec::new(), 0);
     for (part, tensor) in parts {
         let (bytes, crc32c) = encode(tensor).context(|| quoted(part.name))?;
@@ -22,8 +50,10 @@ pub fn write(files: &dyn FileSystem, prefix: &Path, parts: &[(Part, &Tensor)]) -
         contents.push(bytes);
         index.add_part(part, tensor, entry)?;
     }
-    files.write(&names::data_path(prefix, 0, 1), &contents.iter().map(|bytes| &**bytes).collect::<Vec<_>>())?;
-    files.write(&names::index_path(prefix), &[&index.encode(1)])
+    files.write(&names::data_path(prefix, 0, count), &contents.iter().map(|bytes| &**bytes).collect::<Vec<_>>())?;
+    (1..count).try_for_each(|shard| files.write(&names::data_path(prefix, shard, count), &[]))?;
+    files.write(&names::index_path(prefix), &[&index.encode(count)])?;
+    Ok(index)
 }
 
 /// Moves the shards of the `sources` into one checkpoint, and removes their indexes.
@@ -101,10 +131,10 @@ impl Index {
         Ok(())
     }
 
-    fn encode(self, num_shards: i32) -> Vec<u8> {
+    fn encode(&self, num_shards: i32) -> Vec<u8> {
         let version = Some(VersionDef { producer: FORMAT_VERSION, ..Default::default() });
         let header = BundleHeaderProto { num_shards, version, ..Default::default() };
-        let entries = self.0.into_iter().map(|(key, entry)| (key, entry.encode_to_vec()));
+        let entries = self.0.iter().map(|(key, entry)| (key.clone(), entry.encode_to_vec()));
         table::encode(&entries.chain([(HEADER_KEY.into(), header.encode_to_vec())]).collect())
     }
 }
