@@ -28,7 +28,9 @@ pub fn replace(prefix: &Path, parts: &[(Part, &Tensor)]) -> Result<()> {
     let old_count = V2::open(&Local, prefix).map_or(0, |old| old.shard_count);
     let count = if old_count == 2 || Local.kind(&names::data_path(prefix, 0, 1))?.is_none() { 1 } else { 2 };
     let index = write_shards(&Local, prefix, parts, count).inspect_err(|_| remove_shards(count))?;
-    remove_shards(old_count);
+    if old_count != count {
+        remove_shards(old_count);
+    }
     // This only restores the usual name, so it may fail.
     if count == 2
         && std::fs::hard_link(names::data_path(prefix, 0, 2), names::data_path(prefix, 0, 1)).is_ok()
