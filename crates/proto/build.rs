@@ -8,16 +8,21 @@ use prost::Message;
 use protox::prost_reflect::prost_types::field_descriptor_proto::Type;
 use protox::prost_reflect::prost_types::{DescriptorProto, FileDescriptorSet};
 
-const SCHEMAS: &[&str] = &["checkpoint.proto", "config.proto", "event.proto", "example.proto", "saved_model.proto"];
+const SCHEMAS: &[&str] =
+    &["api.proto", "checkpoint.proto", "config.proto", "event.proto", "example.proto", "saved_model.proto"];
 
 /// The messages that get Rust types, with all that they reach.
 const ROOTS: &[&str] = &[
+    "ApiDefs",
     "BundleEntryProto",
     "BundleHeaderProto",
     "ConfigProto",
     "Event",
     "Example",
     "FunctionDef",
+    "HandleData",
+    "HistogramProto",
+    "KernelList",
     "MetaGraphDef",
     "OpList",
     "RunMetadata",

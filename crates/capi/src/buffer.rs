@@ -40,7 +40,7 @@ impl Buffer {
         Self::copy_of(&message.encode_to_vec()).map(Box::new)
     }
 
-    fn bytes(&self) -> Result<&[u8]> {
+    pub fn bytes(&self) -> Result<&[u8]> {
         // SAFETY: whoever sets the fields makes them describe live memory.
         unsafe { array(self.data, self.length) }
     }

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
-use tenrill_graph::{NodeId, PartialShape, Shapes};
+use tenrill_graph::{NodeId, PartialShape};
 use tenrill_proto::OpList;
 use tenrill_runtime::SharedGraph;
 use tenrill_tensor::{Result, ensure, error};
@@ -25,7 +25,6 @@ pub struct Graph {
     pub consumers: Mutex<Consumers>,
     /// Made when C first asks for them, and never dropped or replaced.
     operations: Mutex<Vec<Option<Arc<Operation>>>>,
-    shapes: Mutex<Shapes>,
 }
 
 impl Graph {
@@ -50,10 +49,7 @@ impl Graph {
 
     fn shape(&self, port: Port) -> Result<PartialShape> {
         let (output, nodes) = (port.output_of(self)?, self.shared.read());
-        if nodes.signature(&nodes.nodes()[output.node].def.op).is_ok() {
-            nodes.output_type(output)?;
-        }
-        Ok(self.shapes.lock().of(&nodes, output))
+        nodes.check_output(output).map(|()| nodes.shape(output))
     }
 }
 
@@ -64,7 +60,6 @@ extern "C" fn TF_NewGraph() -> *const Graph {
         repeated_name: OnceLock::new(),
         consumers: Mutex::default(),
         operations: Mutex::default(),
-        shapes: Mutex::default(),
     };
     guard(None, || Ok(Arc::into_raw(Arc::new(new())))).unwrap_or_default()
 }

@@ -8,6 +8,8 @@ mod attrs;
 mod boundary;
 mod buffer;
 mod device_list;
+mod function;
+mod gradients;
 mod graph;
 mod import;
 mod operation;

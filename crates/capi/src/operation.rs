@@ -7,7 +7,7 @@ use tenrill_proto::NodeDef;
 use tenrill_proto::op_def::ArgDef;
 use tenrill_tensor::{Result, ensure, error};
 
-use crate::boundary::{Text, c_string, fill, guard, required, to_int};
+use crate::boundary::{Text, array, c_string, fill, guard, required, to_int};
 use crate::buffer::Buffer;
 use crate::graph::Graph;
 use crate::status::Status;
@@ -116,8 +116,15 @@ impl<'a> Port<'a> {
         Ok(Output { node: Operation::id_in(self.operation, graph)?, index: self.position()? })
     }
 
+    /// # Safety
+    /// As for [`array`].
+    pub unsafe fn outputs_of(ports: *const Self, count: c_int, graph: &Graph) -> Result<Vec<Output>> {
+        // SAFETY: the caller's promise.
+        unsafe { array(ports, count) }?.iter().map(|port| port.output_of(graph)).collect()
+    }
+
     #[inline]
-    fn position(self) -> Result<usize> {
+    pub fn position(self) -> Result<usize> {
         usize::try_from(self.index).map_err(|_| error!(OutOfRange, "a tensor has the index {}", self.index))
     }
 

@@ -28,6 +28,13 @@ impl PortType {
         Ok(Self { dtype: dtype(code)?, is_ref: code > REFERENCE_DTYPE_OFFSET })
     }
 
+    /// Checks that a tensor of this type can be the input at `index`.
+    pub(crate) fn fit(self, index: usize, expected: Self) -> Result<()> {
+        ensure!(self.dtype == expected.dtype, "input {index} must be {}, and is {}", expected.dtype, self.dtype);
+        ensure!(self.is_ref || !expected.is_ref, "input {index} must be a reference variable");
+        Ok(())
+    }
+
     pub fn code(self) -> i32 {
         self.dtype.code() + if self.is_ref { REFERENCE_DTYPE_OFFSET } else { 0 }
     }
@@ -64,8 +71,15 @@ impl<'a> Attrs<'a> {
 
     /// Checks each declared attr's kind, minimum and allowed values.
     pub fn validate(&self) -> Result<()> {
-        let check = |attr: &AttrDef| check(attr, self.required(&attr.name)?).context(|| format!("attr {}", attr.name));
-        self.signature.attr.iter().try_for_each(check)
+        self.signature.attr.iter().try_for_each(|attr| check_named(attr, self.required(&attr.name)?))
+    }
+
+    /// Like `validate`, but allows the placeholders that a function's caller fills. Says whether there are any.
+    pub(crate) fn validate_template(&self) -> Result<bool> {
+        self.signature.attr.iter().try_fold(false, |has_placeholders, attr| match self.required(&attr.name)? {
+            Value::Placeholder(_) => Ok(true),
+            value => check_named(attr, value).map(|()| has_placeholders),
+        })
     }
 
     /// How many tensors an argument stands for.
@@ -142,6 +156,10 @@ fn kind_and_size(value: &Value) -> (&'static str, i64) {
         .find(|&(_, len)| len > 0)
         .map_or(("list", 0), |(kind, len)| (kind, len as i64)),
     }
+}
+
+fn check_named(attr: &AttrDef, value: &Value) -> Result<()> {
+    check(attr, value).context(|| format!("attr {}", attr.name))
 }
 
 fn check(attr: &AttrDef, value: &Value) -> Result<()> {

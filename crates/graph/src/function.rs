@@ -1,69 +1,12 @@
-//! A graph's functions, decoded only when they are called.
+//! The body of a function, as one call sees it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
 
 use tenrill_proto::attr_value::Value;
-use tenrill_proto::{Bytes, FunctionDef, FunctionDefLibrary, GradientDef, Message, NameAttrList, NodeDef, OpDef};
-use tenrill_tensor::{Result, ResultExt, ensure, error};
+use tenrill_proto::{FunctionDef, NameAttrList, NodeDef};
+use tenrill_tensor::{Result, ResultExt, error};
 
 use crate::{AttrMap, Attrs, Graph, Node, NodeId, Output};
-
-#[derive(Clone, Default)]
-pub struct Library {
-    functions: BTreeMap<String, Arc<Function>>,
-    gradients: Vec<GradientDef>,
-}
-
-struct Function {
-    encoded: Bytes,
-    signature: OnceLock<Result<OpDef>>,
-}
-
-impl Function {
-    fn decode(&self) -> Result<FunctionDef> {
-        FunctionDef::decode(self.encoded.clone()).map_err(|cause| error!("a function is corrupt: {cause}"))
-    }
-}
-
-impl Library {
-    /// Adds functions and gradients. A name that is taken must come with the same function, or nothing is added.
-    pub fn extend(&mut self, library: FunctionDefLibrary) -> Result<()> {
-        let mut extended = self.clone();
-        for encoded in library.function {
-            let name = tenrill_proto::function_name(&encoded).ok_or_else(|| error!("a function has no name"))?;
-            let added = Arc::new(Function { encoded: encoded.clone(), signature: OnceLock::new() });
-            let kept = extended.functions.entry(name.to_owned()).or_insert_with(|| added.clone());
-            ensure!(kept.encoded == encoded || kept.decode()? == added.decode()?, "two functions are named {name}");
-        }
-        extended.gradients.extend(library.gradient.into_iter().filter(|gradient| !self.gradients.contains(gradient)));
-        *self = extended;
-        Ok(())
-    }
-
-    pub fn to_proto(&self) -> FunctionDefLibrary {
-        let function = self.functions.values().map(|function| function.encoded.clone()).collect();
-        FunctionDefLibrary { function, gradient: self.gradients.clone(), ..Default::default() }
-    }
-
-    pub fn contains(&self, name: &str) -> bool {
-        self.functions.contains_key(name)
-    }
-
-    pub fn definition(&self, name: &str) -> Result<FunctionDef> {
-        self.get(name)?.decode()
-    }
-
-    pub fn signature(&self, name: &str) -> Result<&OpDef> {
-        let function = self.get(name)?;
-        let signature = function.signature.get_or_init(|| Ok(function.decode()?.signature.unwrap_or_default()));
-        signature.as_ref().map_err(Clone::clone)
-    }
-
-    fn get(&self, name: &str) -> Result<&Function> {
-        Ok(self.functions.get(name).ok_or_else(|| error!(NotFound, "function {name} is not defined"))?)
-    }
-}
 
 /// A function with its attrs filled in and its edges resolved.
 pub struct FunctionBody {

@@ -1,10 +1,12 @@
 //! A graph as its author wrote it. Ops need not be known until a run reaches them.
 
-use std::collections::HashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tenrill_proto::{NodeDef, OpDef, VersionDef};
+use tenrill_tensor::{Code, Result, ResultExt, bail, ensure, error};
 
-use tenrill_proto::{NodeDef, OpDef, TensorShapeProto, VersionDef};
-use tenrill_tensor::{Result, ResultExt, error};
-
+use crate::names::is_valid_name;
+use crate::shapes::Shapes;
+use crate::view::Views;
 use crate::{Attrs, Library, PortType, Registry};
 
 /// A node's position in its graph or function body.
@@ -24,14 +26,32 @@ pub struct Node {
     pub control_inputs: Vec<NodeId>,
 }
 
-/// Nodes are only ever appended, so what was compiled from a graph stays valid as it grows.
+impl Node {
+    /// The nodes that this one reads or waits for.
+    pub fn sources(&self) -> impl Iterator<Item = NodeId> {
+        self.inputs.iter().map(|input| input.node).chain(self.control_inputs.iter().copied())
+    }
+
+    pub(crate) fn drop_repeated_control_inputs(&mut self) {
+        if self.control_inputs.len() > 1 {
+            let mut seen = FxHashSet::default();
+            self.control_inputs.retain(|&id| seen.insert(id));
+        }
+    }
+}
+
+/// A node keeps its id as the graph grows.
 #[derive(Clone)]
 pub struct Graph {
     registry: &'static Registry,
-    nodes: Vec<Node>,
-    by_name: HashMap<String, NodeId>,
-    /// The output shapes that imported nodes claim to have.
-    declared_shapes: Vec<Vec<TensorShapeProto>>,
+    pub(crate) nodes: Vec<Node>,
+    by_name: FxHashMap<String, NodeId>,
+    /// The first node whose name is illegal, or was taken.
+    pub(crate) misnamed: Option<NodeId>,
+    /// The first node that was changed to read a later one.
+    pub(crate) first_rewired: NodeId,
+    pub(crate) shapes: Shapes,
+    pub(crate) views: Views,
     pub library: Library,
     pub versions: VersionDef,
 }
@@ -45,8 +65,11 @@ impl Graph {
         Self {
             registry,
             nodes: Vec::new(),
-            by_name: HashMap::new(),
-            declared_shapes: Vec::new(),
+            by_name: FxHashMap::default(),
+            misnamed: None,
+            first_rewired: NodeId::MAX,
+            shapes: Shapes::default(),
+            views: Views::default(),
             library: Library::default(),
             versions,
         }
@@ -60,25 +83,48 @@ impl Graph {
         &self.nodes
     }
 
-    /// Appends a node. The caller sees to it that, once it is done, every edge names a node of this graph.
+    pub fn node(&self, id: NodeId) -> Result<&Node> {
+        self.nodes.get(id).ok_or_else(|| error!("the graph has {} nodes, so no node {id}", self.nodes.len()))
+    }
+
+    /// Appends a node unchecked. The caller sees to it that, once it is done, every edge names a node of this graph.
     pub fn push(&mut self, node: Node) -> NodeId {
-        self.by_name.insert(node.def.name.clone(), self.nodes.len());
+        let id = self.nodes.len();
+        if self.by_name.insert(node.def.name.clone(), id).is_some() {
+            self.misnamed.get_or_insert(id);
+        }
         self.nodes.push(node);
-        self.nodes.len() - 1
+        self.views.publish(id + 1);
+        id
+    }
+
+    /// Runs `build`, which adds nodes under new names. If it fails, they are removed.
+    pub fn atomically<T>(&mut self, build: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        // Sessions must not take note of nodes that may yet go.
+        let (count, views) = (self.nodes.len(), std::mem::take(&mut self.views));
+        let result = build(self);
+        if result.is_err() {
+            for (id, node) in (count..).zip(self.nodes.drain(count..)) {
+                self.by_name.remove(&node.def.name);
+                self.shapes.remove(id);
+            }
+            self.misnamed.take_if(|id| *id >= count);
+        }
+        self.views = views;
+        self.views.publish(self.nodes.len());
+        result
+    }
+
+    /// As in TensorFlow, a bad name is accepted and then fails every run.
+    pub(crate) fn check_names(&self) -> Result<()> {
+        let Some(name) = self.misnamed.map(|id| &self.nodes[id].def.name) else { return Ok(()) };
+        ensure!(is_valid_name(name), "{name:?} is not a valid name for a node");
+        bail!("the graph has two nodes named {name}: import with a prefix of its own, or uniquify the names")
     }
 
     pub(crate) fn reserve(&mut self, nodes: usize) {
         self.nodes.reserve(nodes);
         self.by_name.reserve(nodes);
-    }
-
-    pub(crate) fn declare_shapes(&mut self, id: NodeId, shapes: Vec<TensorShapeProto>) {
-        self.declared_shapes.resize(self.nodes.len(), Vec::new());
-        self.declared_shapes[id] = shapes;
-    }
-
-    pub(crate) fn declared_shapes(&self, id: NodeId) -> &[TensorShapeProto] {
-        self.declared_shapes.get(id).map_or(&[], Vec::as_slice)
     }
 
     pub fn find(&self, name: &str) -> Option<NodeId> {
@@ -98,10 +144,10 @@ impl Graph {
 
     /// The signature of an op, or of a function that is called as one.
     pub fn signature(&self, op: &str) -> Result<&OpDef> {
-        if self.library.contains(op) && !self.registry.contains(op) {
-            return self.library.signature(op);
+        match self.registry.get(op) {
+            Err(_) if self.library.contains(op) => self.library.signature(op),
+            found => Ok(found?.1),
         }
-        Ok(self.registry.get(op)?.1)
     }
 
     pub fn attrs<'a>(&'a self, def: &'a NodeDef) -> Result<Attrs<'a>> {
@@ -113,6 +159,15 @@ impl Graph {
         let types = self.attrs(def).and_then(|attrs| attrs.output_types()).context(|| format!("node {}", def.name))?;
         let outside = || error!(OutOfRange, "node {} has {} outputs, so no {}", def.name, types.len(), output.index);
         types.get(output.index).copied().ok_or_else(outside)
+    }
+
+    /// Checks that a tensor exists. An unknown op may have any outputs.
+    pub fn check_output(&self, output: Output) -> Result<()> {
+        self.node(output.node)?;
+        match self.output_type(output) {
+            Err(error) if error.code() != Code::NotFound => Err(error),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -1,141 +1,142 @@
-//! The shapes of a graph's tensors, inferred when someone asks.
+//! The shapes of a graph's tensors, inferred as a node is added or, for an imported one, when someone asks.
 //!
 //! These are for inspection. They trust what placeholders and files declare, so the compiler does not use them.
 
-use std::collections::hash_map::Entry;
-
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tenrill_kernels::Pool;
-use tenrill_proto::attr_value::Value;
-use tenrill_proto::{NameAttrList, NodeDef, TensorShapeProto};
-use tenrill_tensor::{DType, Result, Tensor, element_count};
+use tenrill_proto::handle_data::ShapeAndType;
+use tenrill_proto::{HandleData, TensorShapeProto};
+use tenrill_tensor::{Code, DType, Result, error};
 
-use crate::{
-    Effect, Fact, Facts, FunctionBody, Graph, Node, NodeId, Output, PartialShape, Resources, Setup, Standalone,
-};
+use crate::inference::{Inference, Known};
+use crate::{Attrs, Fact, Facts, Graph, Node, NodeId, Output, PartialShape};
 
-/// Larger tensors do not determine shapes, and are not worth computing.
-const MAX_EVALUATED_LEN: usize = 1024;
-const MAX_CALL_DEPTH: usize = 16;
-/// How many calls one question may look into.
-const CALL_BUDGET: usize = 1024;
-
-type Known = FxHashMap<NodeId, Facts>;
-
-/// What has been inferred so far about one graph. It stays true as the graph grows.
 #[derive(Default)]
-pub struct Shapes(Known);
+pub(crate) struct Shapes {
+    /// The output shapes that files and programs claim.
+    declared: FxHashMap<NodeId, Vec<TensorShapeProto>>,
+    /// What programs claim is behind handles.
+    handles: FxHashMap<Output, HandleData>,
+    known: Mutex<Known>,
+    /// Every node before this one is known.
+    settled: NodeId,
+}
+
+impl Clone for Shapes {
+    fn clone(&self) -> Self {
+        Self { declared: self.declared.clone(), handles: self.handles.clone(), ..Self::default() }
+    }
+}
 
 impl Shapes {
+    pub fn declare(&mut self, id: NodeId, shapes: Vec<TensorShapeProto>) {
+        if !shapes.is_empty() {
+            self.declared.insert(id, shapes);
+        }
+    }
+
+    pub fn record(&mut self, id: NodeId, facts: Facts) {
+        *self.known.get_mut().slot(id) = Some(facts);
+    }
+
+    /// This node and the later ones are inferred again when someone asks.
+    pub fn forget_from(&mut self, id: NodeId) {
+        self.known.get_mut().forget_from(id);
+        self.settled = self.settled.min(id);
+    }
+
+    /// Forgets all about a node that is removed.
+    pub fn remove(&mut self, id: NodeId) {
+        self.declared.remove(&id);
+        self.forget_from(id);
+    }
+
+    /// Adds what is declared, where that agrees with what was inferred.
+    pub fn add_declared(&self, node: NodeId, facts: &mut Facts) {
+        let Some(declared) = self.declared.get(&node) else { return };
+        facts.resize(facts.len().max(declared.len()), Fact::UNKNOWN);
+        for (index, (fact, declared)) in facts.iter_mut().zip(declared).enumerate() {
+            if let Some([held]) = self.handles.get(&Output { node, index }).map(|data| &data.shape_and_type[..]) {
+                let shape = held.shape.as_ref().and_then(|shape| PartialShape::from_proto(shape).ok());
+                *fact = Fact::holding(shape.unwrap_or_default());
+            }
+            if let Ok(shape) = PartialShape::from_proto(declared).and_then(|declared| fact.shape.merge(&declared)) {
+                fact.shape = shape;
+            }
+        }
+    }
+}
+
+impl Graph {
     /// What cannot be inferred, for whatever reason, is unknown.
-    pub fn of(&mut self, graph: &Graph, output: Output) -> PartialShape {
-        let mut inference = Inference { graph, resources: Resources::default(), calls_left: CALL_BUDGET, depth: 0 };
-        inference.solve(graph.nodes(), &mut self.0, output.node);
-        fact(&self.0, output).shape.clone()
+    pub fn shape(&self, output: Output) -> PartialShape {
+        self.fact(output).shape
     }
-}
 
-fn fact(known: &Known, output: Output) -> &Fact {
-    static UNKNOWN: Fact = Fact::UNKNOWN;
-    known.get(&output.node).and_then(|facts| facts.get(output.index)).unwrap_or(&UNKNOWN)
-}
+    pub fn fact(&self, output: Output) -> Fact {
+        let mut known = self.shapes.known.lock();
+        Inference::new(self).solve(self.nodes(), &mut known, output.node);
+        known.fact(output).clone()
+    }
 
-struct Inference<'a> {
-    graph: &'a Graph,
-    resources: Resources,
-    calls_left: usize,
-    depth: usize,
-}
+    /// The facts of a node that is about to be added. What Tenrill cannot do fails only the runs that need it.
+    pub(crate) fn infer_new(&self, node: &Node, attrs: Attrs) -> Result<Facts> {
+        let (mut known, mut inference) = (self.shapes.known.lock(), Inference::new(self));
+        node.inputs.iter().for_each(|input| inference.solve(self.nodes(), &mut known, input.node));
+        inference.infer(node, attrs, &known).or_else(|cause| match cause.code() {
+            Code::InvalidArgument | Code::OutOfRange => Err(error!("{cause}")),
+            _ => Ok(Facts::new()),
+        })
+    }
 
-impl Inference<'_> {
-    fn solve(&mut self, nodes: &[Node], known: &mut Known, root: NodeId) {
-        let mut pending = vec![(root, false)];
-        while let Some((id, inputs_are_solved)) = pending.pop() {
-            let node = &nodes[id];
-            if inputs_are_solved {
-                let inputs: Vec<_> = node.inputs.iter().map(|&input| fact(known, input)).collect();
-                let declared = if self.depth == 0 { self.graph.declared_shapes(id) } else { &[] };
-                let facts = self.infer(&node.def, &inputs).unwrap_or_default();
-                known.insert(id, refine(facts, declared));
-            } else if let Entry::Vacant(entry) = known.entry(id) {
-                // Round a loop, the node is met again as unknown.
-                entry.insert(Facts::new());
-                pending.push((id, true));
-                pending.extend(node.inputs.iter().map(|input| (input.node, false)));
+    /// Adds to what is known of a shape. The nodes that read the tensor already keep their shapes.
+    pub fn refine_shape(&mut self, output: Output, shape: &PartialShape) -> Result<()> {
+        self.output_type(output)?;
+        let nodes = self.nodes().len();
+        for id in self.shapes.settled..nodes {
+            Inference::new(self).solve(self.nodes(), &mut self.shapes.known.lock(), id);
+        }
+        self.shapes.settled = nodes;
+        let merged = self.shape(output).merge(shape).map_err(|cause| cause.context(self.output_name(output)))?;
+
+        let declared = self.shapes.declared.entry(output.node).or_default();
+        declared.resize(declared.len().max(output.index + 1), PartialShape::UNKNOWN.to_proto());
+        declared[output.index] = merged.to_proto();
+        let mut facts = self.shapes.known.get_mut().slot(output.node).take().unwrap_or_default();
+        self.shapes.add_declared(output.node, &mut facts);
+        self.shapes.record(output.node, facts);
+        Ok(())
+    }
+
+    /// Declares the dtypes and shapes behind a resource or variant tensor.
+    pub fn set_handle_data(&mut self, output: Output, data: HandleData) -> Result<()> {
+        self.check_output(output)?;
+        let mut shapes = data.shape_and_type.iter().filter_map(|held| held.shape.as_ref());
+        shapes.try_for_each(|shape| PartialShape::from_proto(shape).map(drop))?;
+        self.shapes.handles.insert(output, data);
+        self.refine_shape(output, &PartialShape::UNKNOWN)
+    }
+
+    /// What is known of the tensors behind a resource or variant tensor.
+    pub fn handle_data(&self, output: Output) -> Option<HandleData> {
+        let mut source = output;
+        // Ops that pass a handle on take it first. The count ends a cycle.
+        for _ in self.nodes() {
+            self.output_type(source).ok().filter(|port| matches!(port.dtype, DType::Resource | DType::Variant))?;
+            if let Some(declared) = self.shapes.handles.get(&source) {
+                return Some(HandleData { is_set: true, ..declared.clone() });
             }
-        }
-    }
-
-    fn infer(&mut self, def: &NodeDef, inputs: &[&Fact]) -> Result<Facts> {
-        let attrs = self.graph.attrs(def)?;
-        match def.op.as_str() {
-            "PartitionedCall" | "StatefulPartitionedCall" => return self.call(&attrs.get("f")?, inputs),
-            name if !self.graph.registry().contains(name) => {
-                return self.call(&NameAttrList { name: name.into(), attr: def.attr.clone() }, inputs);
+            let node = &self.nodes()[source.node];
+            let attrs = self.attrs(&node.def).ok()?;
+            let dtype: Result<DType> = attrs.get(if node.def.op == "VarHandleOp" { "dtype" } else { "element_dtype" });
+            if let Ok(dtype) = dtype {
+                let shape = Some(self.fact(output).held().to_proto());
+                let held = ShapeAndType { shape, dtype: dtype.code(), ..Default::default() };
+                return Some(HandleData { is_set: true, shape_and_type: vec![held] });
             }
-            "Const" => {
-                if let Some(Value::Tensor(value)) = attrs.value("value").and_then(|attr| attr.value.as_ref())
-                    && let (_, shape) = value.describe()?
-                    && !is_small(&shape)
-                {
-                    return Ok([Fact::new(&shape[..])].into());
-                }
-            }
-            _ => {}
+            let passes_on = matches!(node.def.op.as_str(), "Identity" | "Enter" | "Exit" | "Switch" | "StopGradient");
+            source = *node.inputs.first().filter(|_| passes_on)?;
         }
-        attrs.validate()?;
-        if attrs.input_types()?.len() != inputs.len() {
-            return Ok(Facts::new());
-        }
-        let setup = Setup { attrs, name: &def.name, path: &def.name, device: "", resources: &self.resources };
-        let op = (self.graph.registry().get(&def.op)?.0.build)(&setup)?;
-        let facts = op.infer(inputs)?;
-
-        let all_small =
-            !facts.is_empty() && facts.iter().all(|fact| fact.shape.concrete().is_some_and(|s| is_small(&s)));
-        let typed = inputs.iter().zip(attrs.input_types()?);
-        let values: Option<Vec<Tensor>> = typed.map(|(fact, port)| value(fact, port.dtype)).collect();
-        // A variable's op has no effect, but its value is a handle and not the tensor that it stands for.
-        let foldable = values.filter(|_| all_small && op.effect() == Effect::None && !attrs.signature.is_stateful);
-        let folded = foldable.and_then(|values| op.evaluate(values, &Standalone(Pool::SERIAL)).ok());
-        Ok(folded.map_or(facts, |outputs| outputs.into_iter().map(Fact::of_constant).collect()))
+        None
     }
-
-    fn call(&mut self, function: &NameAttrList, arguments: &[&Fact]) -> Result<Facts> {
-        if self.depth == MAX_CALL_DEPTH || self.calls_left == 0 {
-            return Ok(Facts::new());
-        }
-        self.calls_left -= 1;
-        let body = FunctionBody::new(self.graph, function)?;
-        let mut known = Known::default();
-        for (parameter, &argument) in body.parameters.iter().zip(arguments) {
-            known.entry(parameter.node).or_default().push(argument.clone());
-        }
-        self.depth += 1;
-        body.results.iter().for_each(|result| self.solve(&body.nodes, &mut known, result.node));
-        self.depth -= 1;
-        Ok(body.results.iter().map(|&result| fact(&known, result).clone()).collect())
-    }
-}
-
-fn is_small(shape: &[usize]) -> bool {
-    element_count(shape).is_ok_and(|len| len <= MAX_EVALUATED_LEN)
-}
-
-fn value(fact: &Fact, dtype: DType) -> Option<Tensor> {
-    match fact.constant() {
-        Some(tensor) => (tensor.dtype() == dtype).then(|| tensor.clone()),
-        None => Tensor::from_integers(dtype, &fact.shape.concrete()?, &fact.integers()?).ok(),
-    }
-}
-
-/// Adds what a file declares, where that agrees with what was inferred.
-fn refine(mut facts: Facts, declared: &[TensorShapeProto]) -> Facts {
-    facts.resize(facts.len().max(declared.len()), Fact::UNKNOWN);
-    for (fact, declared) in facts.iter_mut().zip(declared) {
-        if let Ok(shape) = PartialShape::from_proto(declared).and_then(|declared| fact.shape.merge(&declared)) {
-            fact.shape = shape;
-        }
-    }
-    facts
 }

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_TESTS = 128, PATIENCE_SECONDS = 120 };
+enum { MAX_TESTS = 1024, PATIENCE_SECONDS = 120 };
 
 static struct {
   const char *file, *name;

@@ -16,4 +16,4 @@ pub use generated::*;
 pub use peek::{function_name, meta_graph_tags};
 pub use prost::Message;
 pub use tensor::{REFERENCE_DTYPE_OFFSET, dtype};
-pub use text::{decode, from_binary, from_text};
+pub use text::{decode, from_binary, from_text, to_text};

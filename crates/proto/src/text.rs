@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use miette::Diagnostic;
 use prost::{Message, Name};
-use prost_reflect::text_format::ParseError;
-use prost_reflect::{DescriptorPool, DynamicMessage};
+use prost_reflect::text_format::{FormatOptions, ParseError};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 use tenrill_tensor::{Error, Result, ensure, error};
 
 /// The parser recurses without a limit of its own. This is the limit of the binary format.
@@ -26,6 +26,16 @@ pub fn from_text<M: Message + Name + Default>(text: &str) -> Result<M> {
     from_binary(text_to_binary(&M::full_name(), text)?)
 }
 
+pub fn to_text<M: Message + Name>(message: &M) -> Result<String> {
+    let message = DynamicMessage::decode(schema(&M::full_name())?, message.encode_to_vec().as_slice());
+    let message = message.map_err(|cause| error!("not a valid {}: {cause}", M::NAME))?;
+    Ok(message.to_text_format_with_options(&FormatOptions::new().pretty(true)))
+}
+
+fn schema(message_name: &str) -> Result<MessageDescriptor> {
+    SCHEMAS.get_message_by_name(message_name).ok_or_else(|| error!("no schema for {message_name}"))
+}
+
 /// Decodes the contents of a file in either format.
 pub fn decode<M: Message + Name + Default>(bytes: Bytes) -> Result<M> {
     let Some(text) = as_text(&bytes) else { return from_binary(bytes) };
@@ -41,7 +51,7 @@ fn as_text(bytes: &[u8]) -> Option<&str> {
 
 fn text_to_binary(message_name: &str, text: &str) -> Result<Bytes> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let descriptor = SCHEMAS.get_message_by_name(message_name).ok_or_else(|| error!("no schema for {message_name}"))?;
+    let descriptor = schema(message_name)?;
     check_nesting(text)?;
     let message = DynamicMessage::parse_text_format(descriptor, text).map_err(|cause| locate(&cause, text))?;
     Ok(message.encode_to_vec().into())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use tenrill_graph::{Graph, Node, NodeId, Output, PartialShape, Shapes};
+use tenrill_graph::{Graph, Node, NodeId, Output, PartialShape};
 use tenrill_proto::{SignatureDef, TensorInfo};
 use tenrill_runtime::saved_model::{MetaGraph, tensor_names};
 use tenrill_tensor::{Code, DType, Result, Tensor, error};
@@ -75,10 +75,8 @@ impl Signature {
                 inputs.push((graph.nodes()[node].def.name.clone(), Output { node, index: 0 }));
             }
         }
-        let mut shapes = Shapes::default();
-        let mut spec =
-            |(name, tensor)| TensorSpec::new(graph, name, graph.output_name(tensor), &shapes.of(graph, tensor));
-        let inputs = inputs.into_iter().map(&mut spec).collect();
+        let spec = |(name, tensor)| TensorSpec::new(graph, name, graph.output_name(tensor), &graph.shape(tensor));
+        let inputs = inputs.into_iter().map(&spec).collect();
         Ok(Self { name: DEFAULT_NAME.into(), inputs, outputs: outputs.into_iter().map(spec).collect() })
     }
 
@@ -146,7 +144,7 @@ impl TensorSpec {
         let spec = |(suffix, tensor): (String, &str)| {
             let shape = match info.tensor_shape.as_ref().filter(|_| suffix.is_empty()) {
                 Some(declared) => PartialShape::from_proto(declared).ok(),
-                None => graph.find_output(tensor).ok().map(|output| Shapes::default().of(graph, output)),
+                None => graph.find_output(tensor).ok().map(|output| graph.shape(output)),
             };
             let spec = Self::new(graph, format!("{name}{suffix}"), tensor.into(), &shape.unwrap_or_default());
             Self { dtype: spec.dtype.or(tenrill_proto::dtype(info.dtype).ok()), ..spec }

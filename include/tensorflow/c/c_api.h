@@ -234,6 +234,67 @@ TF_CAPI_EXPORT void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, con
 TF_CAPI_EXPORT TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResultsNoSerialization(
     TF_Graph* graph, const TF_Buffer* graph_def, const TF_ImportGraphDefOptions* options, TF_Status* status);
 
+/* ---- Functions ---- */
+
+/* A FunctionDef. Once it is in a graph, a node calls it by having its name as the op. */
+typedef struct TF_Function TF_Function;
+
+/* There are none: pass null. */
+typedef struct TF_FunctionOptions TF_FunctionOptions;
+
+/* A new function, whose body is `nodes`. A `node_count` of -1 means every node but those of the inputs, each of which
+ * must then have one output. Whatever the body reads or waits for must be in it, or be an input.
+ *
+ * Arguments are named after their nodes, in lower case. `output_names` and `description` may be null. `append_hash`
+ * adds "_" and 11 characters to the name, which depend on the definition. */
+TF_CAPI_EXPORT TF_Function* TF_GraphToFunction(const TF_Graph* graph, const char* name, unsigned char append_hash,
+                                               int node_count, const TF_Operation* const* nodes, int input_count,
+                                               const TF_Output* inputs, int output_count, const TF_Output* outputs,
+                                               const char* const* output_names, const TF_FunctionOptions* options,
+                                               const char* description, TF_Status* status);
+
+/* The control outputs run in every call, whether or not an output needs them. Their names may be null. */
+TF_CAPI_EXPORT TF_Function* TF_GraphToFunctionWithControlOutputs(
+    const TF_Graph* graph, const char* name, unsigned char append_hash, int node_count,
+    const TF_Operation* const* nodes, int input_count, const TF_Output* inputs, int output_count,
+    const TF_Output* outputs, const char* const* output_names, int control_output_count,
+    const TF_Operation* const* control_outputs, const char* const* control_output_names,
+    const TF_FunctionOptions* options, const char* description, TF_Status* status);
+
+/* A new function, from an encoded FunctionDef. */
+TF_CAPI_EXPORT TF_Function* TF_FunctionImportFunctionDef(const void* function_def, size_t length, TF_Status* status);
+
+/* Graphs keep their copies. */
+TF_CAPI_EXPORT void TF_DeleteFunction(TF_Function* function);
+
+TF_CAPI_EXPORT const char* TF_FunctionName(TF_Function* function);
+TF_CAPI_EXPORT void TF_FunctionToFunctionDef(TF_Function* function, TF_Buffer* result, TF_Status* status);
+
+/* The function's own attrs, each as an AttrValue. */
+TF_CAPI_EXPORT void TF_FunctionSetAttrValueProto(TF_Function* function, const char* name, const void* value,
+                                                 size_t length, TF_Status* status);
+TF_CAPI_EXPORT void TF_FunctionGetAttrValueProto(TF_Function* function, const char* name, TF_Buffer* result,
+                                                 TF_Status* status);
+
+/* Adds a function and, unless it is null, its gradient. A name that the graph has already must come with the same
+ * definition, and a function can have only one gradient. On failure nothing is added. */
+TF_CAPI_EXPORT void TF_GraphCopyFunction(TF_Graph* graph, const TF_Function* function, const TF_Function* gradient,
+                                         TF_Status* status);
+
+TF_CAPI_EXPORT int TF_GraphNumFunctions(TF_Graph* graph);
+
+/* Gives at most `room` new functions, and returns how many. */
+TF_CAPI_EXPORT int TF_GraphGetFunctions(TF_Graph* graph, TF_Function** functions, int room, TF_Status* status);
+
+/* ---- Gradients ---- */
+
+/* Always TF_UNIMPLEMENTED. */
+TF_CAPI_EXPORT void TF_AddGradients(TF_Graph* graph, TF_Output* y, int y_count, TF_Output* x, int x_count,
+                                    TF_Output* dx, TF_Status* status, TF_Output* dy);
+TF_CAPI_EXPORT void TF_AddGradientsWithPrefix(TF_Graph* graph, const char* prefix, TF_Output* y, int y_count,
+                                              TF_Output* x, int x_count, TF_Output* dx, TF_Status* status,
+                                              TF_Output* dy);
+
 /* ---- Sessions ---- */
 
 typedef struct TF_SessionOptions TF_SessionOptions;

@@ -14,6 +14,9 @@ TF_CAPI_EXPORT TF_Buffer* TF_CreateConfig(unsigned char use_xla, unsigned char g
 /* A new buffer with a RunOptions that does, or does not, ask for a trace. */
 TF_CAPI_EXPORT TF_Buffer* TF_CreateRunOptions(unsigned char trace);
 
+/* Sessions that have run keep the function. */
+TF_CAPI_EXPORT void TF_GraphRemoveFunction(TF_Graph* graph, const char* name, TF_Status* status);
+
 TF_CAPI_EXPORT void TF_MakeInternalErrorStatus(TF_Status* status, const char* message);
 
 /* Whether a node that asks to be placed with an absent one fails the import, as it does by default. */

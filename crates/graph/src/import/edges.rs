@@ -30,10 +30,7 @@ impl<'a> Edges<'a> {
             if !options.control_dependencies.is_empty() && awaited(incoming, def, &node).next().is_none() {
                 node.control_inputs.extend(&options.control_dependencies);
             }
-            if node.control_inputs.len() > 1 {
-                let mut seen = FxHashSet::default();
-                node.control_inputs.retain(|&id| seen.insert(id));
-            }
+            node.drop_repeated_control_inputs();
             edges.nodes.push(node);
         }
         Ok(edges)

@@ -30,6 +30,8 @@ pub struct ImportOptions {
     pub default_device: String,
     /// Whether nodes may ask to be placed with nodes that are absent.
     pub ignore_colocation: bool,
+    /// Whether a name that the `GraphDef` lacks means the node that the graph has.
+    pub reads_graph: bool,
     /// Tensors, by node and index, whose readers read another instead.
     pub input_map: Vec<((String, usize), Output)>,
     /// Nodes whose control successors wait for another instead.
@@ -53,22 +55,24 @@ struct Incoming<'a> {
     defs: &'a [NodeDef],
     first: NodeId,
     positions: FxHashMap<&'a str, usize>,
+    /// Where to look for the other names.
+    outer: Option<&'a Graph>,
 }
 
 impl<'a> Incoming<'a> {
-    fn new(defs: &'a [NodeDef], first: NodeId) -> Result<Self> {
+    fn new(defs: &'a [NodeDef], first: NodeId, outer: Option<&'a Graph>) -> Result<Self> {
         let mut positions = FxHashMap::with_capacity_and_hasher(defs.len(), Default::default());
         for (position, def) in defs.iter().enumerate() {
             ensure!(!def.name.is_empty(), "node {position} has no name");
             ensure!(!def.op.is_empty(), "node {} has no op", def.name);
             ensure!(positions.insert(def.name.as_str(), position).is_none(), "two nodes are named {}", def.name);
         }
-        Ok(Self { defs, first, positions })
+        Ok(Self { defs, first, positions, outer })
     }
 
     fn id(&self, name: &str) -> Result<NodeId> {
-        let position = self.positions.get(name).ok_or_else(|| error!("the GraphDef has no node {name:?}"))?;
-        Ok(self.first + position)
+        let own = self.positions.get(name).map(|position| self.first + position);
+        own.or_else(|| self.outer?.find(name)).ok_or_else(|| error!("the GraphDef has no node {name:?}"))
     }
 
     /// `None` for a node that is already in the graph.
@@ -84,7 +88,7 @@ impl Graph {
         let versions = versions.unwrap_or_default();
         check_version(&versions)?;
         let first = self.nodes().len();
-        let incoming = Incoming::new(&defs, first)?;
+        let incoming = Incoming::new(&defs, first, options.reads_graph.then_some(&*self))?;
         let types = Types::new(self, &incoming)?;
         types.check_options(options)?;
         let edges = Edges::resolve(&incoming, options)?;
@@ -116,7 +120,7 @@ impl Graph {
             }
             let shapes = take_output_shapes(&mut node.def);
             let id = self.push(node);
-            self.declare_shapes(id, shapes);
+            self.shapes.declare(id, shapes);
         }
         results.outputs.iter_mut().map(|output| &mut output.node).chain(&mut results.nodes).for_each(sort);
         merge_versions(&mut self.versions, versions);

@@ -7,10 +7,7 @@ use tenrill_tensor::{Result, bail, ensure};
 
 use super::{ImportOptions, Incoming};
 use crate::Graph;
-
-/// The attr that lists, as `loc:@name`, the nodes that a node is placed with.
-const COLOCATION: &str = "_class";
-const COLOCATION_MARK: &str = "loc:@";
+use crate::names::{COLOCATION, COLOCATION_MARK, is_valid_name};
 
 pub(super) struct Renaming {
     /// Empty, or ending in a slash.
@@ -27,7 +24,7 @@ impl Renaming {
             incoming.defs.iter().try_for_each(|def| check_colocation(incoming, def))?;
         }
         let mut scope = options.prefix.strip_suffix('/').unwrap_or(&options.prefix).to_owned();
-        ensure!(options.prefix.is_empty() || is_valid(&scope), "{:?} cannot begin a node's name", options.prefix);
+        ensure!(options.prefix.is_empty() || is_valid_name(&scope), "{:?} cannot begin a node's name", options.prefix);
         let names = || incoming.defs.iter().map(|def| def.name.as_str());
         if scope.is_empty()
             && !options.uniquify_names
@@ -90,14 +87,9 @@ fn check_colocation(incoming: &Incoming, def: &NodeDef) -> Result<()> {
         return Ok(());
     };
     for name in groups.s.iter().filter_map(|group| colocated_node(group)) {
-        ensure!(incoming.positions.contains_key(name), "node {} is placed with {name}, which is absent", def.name);
+        ensure!(incoming.id(name).is_ok(), "node {} is placed with {name}, which is absent", def.name);
     }
     Ok(())
-}
-
-fn is_valid(name: &str) -> bool {
-    name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '.')
-        && name.chars().all(|next| next.is_ascii_alphanumeric() || "._/->".contains(next))
 }
 
 /// `a`, `a/b` and `a/b/c`, for the last of those.

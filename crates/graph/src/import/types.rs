@@ -66,9 +66,7 @@ impl<'a> Types<'a> {
         };
         ensure!(inputs.len() == expected.len(), "expected {} inputs, got {}", expected.len(), inputs.len());
         for (index, (&input, expected)) in inputs.iter().zip(&self.ports[expected]).enumerate() {
-            let Some(given) = self.output(input)? else { continue };
-            ensure!(given.dtype == expected.dtype, "input {index} must be {}, and is {}", expected.dtype, given.dtype);
-            ensure!(given.is_ref || !expected.is_ref, "input {index} must be a reference variable");
+            self.output(input)?.map_or(Ok(()), |given| given.fit(index, *expected))?;
         }
         Ok(())
     }

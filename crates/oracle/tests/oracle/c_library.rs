@@ -27,11 +27,16 @@ static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
 static TESTS: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = repository().join("crates/oracle/c");
     write_messages(&fs::read_to_string(folder.join("messages.txt")).unwrap());
-    let sources = ["harness.c", "host.c", "import.c", "inspect.c", "sessions.c", "values.c"];
     let mut cc = command("cc");
-    cc.current_dir(folder).args(WARNINGS).args(["-D_GNU_SOURCE", "-pthread"]).args(sources).args(pkg_config());
+    cc.current_dir(folder).args(WARNINGS).args(["-D_GNU_SOURCE", "-pthread"]).args(c_sources()).args(pkg_config());
     link(&mut cc, "tests")
 });
+
+/// The names of the C files, all of which have tests but those that end in `harness.c`.
+fn c_sources() -> Vec<String> {
+    let names = fs::read_dir(repository().join("crates/oracle/c")).unwrap().map(|entry| entry.unwrap().file_name());
+    names.map(|name| name.into_string().unwrap()).filter(|name| name.ends_with(".c")).collect()
+}
 
 fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Library::tenrill().command(program);
@@ -96,30 +101,20 @@ fn run_on_both(file: &str) {
     );
 }
 
+/// `TENRILL_C_TESTS=import.c,host.c` narrows the files.
 #[test]
-fn values() {
-    run_on_both("values.c");
+fn c_tests_pass_on_both_libraries() {
+    let chosen = std::env::var("TENRILL_C_TESTS").ok();
+    let is_chosen = |file: &&String| chosen.as_ref().is_none_or(|chosen| chosen.split(',').any(|name| name == *file));
+    let files = c_sources();
+    let files = files.iter().filter(is_chosen).filter(|file| !file.ends_with("harness.c"));
+    let failed: Vec<_> = files.filter(|file| std::panic::catch_unwind(|| run_on_both(file)).is_err()).collect();
+    assert!(failed.is_empty(), "{failed:?}");
+}
+
+#[test]
+fn values_are_clean_under_valgrind() {
     run(command("valgrind").args(VALGRIND).arg(&*TESTS).args(test_arguments("values.c")));
-}
-
-#[test]
-fn import() {
-    run_on_both("import.c");
-}
-
-#[test]
-fn inspect() {
-    run_on_both("inspect.c");
-}
-
-#[test]
-fn sessions() {
-    run_on_both("sessions.c");
-}
-
-#[test]
-fn host() {
-    run_on_both("host.c");
 }
 
 #[test]
@@ -130,8 +125,7 @@ fn the_example_is_right_and_clean_under_valgrind() {
 }
 
 fn headers() -> Vec<PathBuf> {
-    let folders = ["c", "core/platform"].map(|folder| fs::read_dir(PREFIX.join("include/tensorflow").join(folder)));
-    folders.into_iter().flat_map(Result::unwrap).map(|entry| entry.unwrap().path()).collect()
+    run(command("find").arg(PREFIX.join("include")).args(["-name", "*.h"])).lines().map(PathBuf::from).collect()
 }
 
 #[test]
@@ -145,11 +139,16 @@ fn each_header_compiles_alone_as_c_and_as_cpp() {
 #[test]
 fn the_library_exports_what_the_headers_declare() {
     let text: String = headers().iter().map(|header| fs::read_to_string(header).unwrap()).collect();
+    let name = |text: &str| Some(text.split('(').next()?.rsplit([' ', ':', '*']).next()?.to_owned());
     let declarations = text.lines().filter(|line| line.starts_with("TF_CAPI_EXPORT"));
-    let declared: BTreeSet<_> = declarations.filter_map(|line| line.split('(').next()?.rsplit(' ').next()).collect();
+    let declared: BTreeSet<_> = declarations.filter_map(name).collect();
+    // DLPack's functions are there under C++ names too.
+    let mut nm = command("nm");
     let symbols =
-        run(command("nm").args(["--dynamic", "--defined-only", "-j"]).arg(PREFIX.join("lib/libtensorflow.so")));
-    assert_eq!(symbols.lines().collect::<BTreeSet<_>>(), declared);
+        run(nm.args(["--dynamic", "--defined-only", "--demangle", "-j"]).arg(PREFIX.join("lib/libtensorflow.so")));
+    let exported: BTreeSet<_> = symbols.lines().filter_map(name).collect();
+    let unmatched: Vec<_> = exported.symmetric_difference(&declared).collect();
+    assert!(unmatched.is_empty(), "only declared or only exported: {unmatched:?}");
     let dynamic = run(command("readelf").arg("--dynamic").arg(PREFIX.join("lib/libtensorflow.so")));
     assert!(dynamic.contains("[libtensorflow.so.2]") && dynamic.contains("NODELETE"), "{dynamic}");
 }

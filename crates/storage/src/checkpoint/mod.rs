@@ -14,7 +14,7 @@ mod write;
 
 pub use names::{index_path, shard_name, shard_pattern};
 pub(crate) use names::{is_v2_file, matches_shard_pattern};
-pub use read::read;
+pub use read::{Listed, Reader, read};
 pub use slice::Slice;
 pub use write::{merge, replace, write};
 

@@ -1,6 +1,6 @@
 //! Reading in either format: finding the stored pieces of what is wanted, and joining them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tenrill_kernels::Pool;
 use tenrill_proto::{TensorShapeProto, TensorSliceProto, VersionDef};
@@ -27,6 +27,8 @@ impl Stored {
 }
 
 pub(super) trait Format {
+    fn names(&self) -> Result<Vec<Vec<u8>>>;
+
     fn describe(&mut self, name: &[u8]) -> Result<Option<Stored>>;
 
     /// Reads parts that are stored exactly so, each with its dtype and shape.
@@ -39,33 +41,64 @@ pub(super) struct Piece<'a> {
     pub shape: Shape,
 }
 
-/// Reads the parts, each of which must have the dtype beside it, from the V2 or V1 checkpoint at `prefix`.
-pub fn read(files: &dyn FileSystem, prefix: &Path, parts: &[(Part, DType)], pool: Pool) -> Result<Vec<Tensor>> {
-    let mut format = open(files, prefix)?;
-    let (mut pieces, mut plans) = (Vec::with_capacity(parts.len()), Vec::with_capacity(parts.len()));
-    for (part, dtype) in parts {
-        let first = pieces.len();
-        let stored = format.describe(part.name)?;
-        let stored =
-            stored.ok_or_else(|| error!(NotFound, "{} has no tensor {}", prefix.display(), quoted(part.name)))?;
-        let place = || format!("{} in {}", quoted(part.name), prefix.display());
-        plans.push((choose_pieces(part, *dtype, stored, &mut pieces).context(place)?, first..pieces.len()));
-    }
-    let tensors = format.load(&pieces, pool)?;
-    let plans = plans.into_iter().zip(parts);
-    plans.map(|((wanted, range), (_, dtype))| join(&wanted, *dtype, &pieces[range.clone()], &tensors[range])).collect()
+/// One tensor of a checkpoint.
+pub struct Listed {
+    pub name: Vec<u8>,
+    pub dtype: DType,
+    pub shape: Shape,
 }
 
-fn open<'a>(files: &'a dyn FileSystem, prefix: &'a Path) -> Result<Box<dyn Format + 'a>> {
-    let index = index_path(prefix);
-    if files.kind(&index)?.is_some() {
-        return Ok(Box::new(V2::open(files, prefix)?));
+/// An open V2 or V1 checkpoint.
+pub struct Reader<'a> {
+    format: Box<dyn Format + 'a>,
+    prefix: PathBuf,
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(files: &'a dyn FileSystem, prefix: &Path) -> Result<Self> {
+        let index = index_path(prefix);
+        if files.kind(&index)?.is_some() {
+            return Ok(Self { format: Box::new(V2::open(files, prefix)?), prefix: prefix.into() });
+        }
+        let v1_paths = names::v1_paths(prefix);
+        if files.kind(&v1_paths[0])? != Some(Kind::File) {
+            bail!(NotFound, "there is no checkpoint at {}: {} is missing", prefix.display(), index.display());
+        }
+        Ok(Self { format: Box::new(V1::open(files, &v1_paths)?), prefix: prefix.into() })
     }
-    let v1_paths = names::v1_paths(prefix);
-    if files.kind(&v1_paths[0])? != Some(Kind::File) {
-        bail!(NotFound, "there is no checkpoint at {}: {} is missing", prefix.display(), index.display());
+
+    /// Every tensor, in the order of their names.
+    pub fn list(&mut self) -> Result<Vec<Listed>> {
+        let names = self.format.names()?.into_iter();
+        names
+            .map(|name| self.describe(&name).map(|Stored { dtype, shape, .. }| Listed { name, dtype, shape }))
+            .collect()
     }
-    Ok(Box::new(V1::open(files, &v1_paths)?))
+
+    fn describe(&mut self, name: &[u8]) -> Result<Stored> {
+        let stored = self.format.describe(name)?;
+        stored.ok_or_else(|| error!(NotFound, "{} has no tensor {}", self.prefix.display(), quoted(name)))
+    }
+
+    /// Reads the parts, each of which must have the dtype beside it.
+    pub fn read(&mut self, parts: &[(Part, DType)], pool: Pool) -> Result<Vec<Tensor>> {
+        let (mut pieces, mut plans) = (Vec::with_capacity(parts.len()), Vec::with_capacity(parts.len()));
+        for (part, dtype) in parts {
+            let (first, stored) = (pieces.len(), self.describe(part.name)?);
+            let place = || format!("{} in {}", quoted(part.name), self.prefix.display());
+            plans.push((choose_pieces(part, *dtype, stored, &mut pieces).context(place)?, first..pieces.len()));
+        }
+        let tensors = self.format.load(&pieces, pool)?;
+        let plans = plans.into_iter().zip(parts);
+        plans
+            .map(|((wanted, range), (_, dtype))| join(&wanted, *dtype, &pieces[range.clone()], &tensors[range]))
+            .collect()
+    }
+}
+
+/// Opens the checkpoint at `prefix` for one [`Reader::read`].
+pub fn read(files: &dyn FileSystem, prefix: &Path, parts: &[(Part, DType)], pool: Pool) -> Result<Vec<Tensor>> {
+    Reader::open(files, prefix)?.read(parts, pool)
 }
 
 pub(super) fn check_version(version: Option<&VersionDef>) -> Result<()> {

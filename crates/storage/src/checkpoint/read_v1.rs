@@ -69,6 +69,10 @@ fn value_count(values: &TensorProto, dtype: DType) -> usize {
 }
 
 impl Format for V1 {
+    fn names(&self) -> Result<Vec<Vec<u8>>> {
+        Ok(self.tensors.keys().cloned().collect())
+    }
+
     fn describe(&mut self, name: &[u8]) -> Result<Option<Stored>> {
         let Some(tensor) = self.tensors.get(name) else { return Ok(None) };
         let stored = Stored::from_protos(tensor.r#type, tensor.shape.as_ref(), &tensor.slice);

@@ -1,7 +1,7 @@
 //! The V2 format. This is on the start-up path: elements go straight from the file to their tensor, on all cores.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tenrill_kernels::Pool;
 use tenrill_proto::bundle_header_proto::Endianness;
@@ -22,20 +22,20 @@ const MIN_PARALLEL_LEN: usize = 1 << 20;
 
 pub(super) struct V2<'a> {
     files: &'a dyn FileSystem,
-    prefix: &'a Path,
+    prefix: PathBuf,
     pub index: Table,
     pub shard_count: i32,
 }
 
 impl<'a> V2<'a> {
-    pub fn open(files: &'a dyn FileSystem, prefix: &'a Path) -> Result<Self> {
+    pub fn open(files: &'a dyn FileSystem, prefix: &Path) -> Result<Self> {
         let mut index = Table::open(files.open(&names::index_path(prefix))?)?;
         let header = index.get(HEADER_KEY)?.ok_or_else(|| index.corrupt("it has no header"))?;
         let header: BundleHeaderProto = from_binary(header).map_err(|error| index.corrupt(error))?;
         check_version(header.version.as_ref()).context(|| prefix.display())?;
         let little_endian = header.endianness() == Endianness::Little;
         ensure!(little_endian, Unimplemented, "{}: big-endian checkpoints are not supported", prefix.display());
-        Ok(Self { files, prefix, index, shard_count: header.num_shards })
+        Ok(Self { files, prefix: prefix.into(), index, shard_count: header.num_shards })
     }
 
     fn entry(&mut self, key: &[u8]) -> Result<Option<BundleEntryProto>> {
@@ -56,7 +56,7 @@ impl<'a> V2<'a> {
         let shard = match shards.entry(entry.shard_id) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(slot) => {
-                slot.insert(self.files.open(&names::data_path(self.prefix, entry.shard_id, self.shard_count))?)
+                slot.insert(self.files.open(&names::data_path(&self.prefix, entry.shard_id, self.shard_count))?)
             }
         };
         shard.check_range(entry.offset as u64, entry.size as u64)?;
@@ -65,6 +65,12 @@ impl<'a> V2<'a> {
 }
 
 impl Format for V2<'_> {
+    /// The header's key is empty, and those of slices begin with a zero.
+    fn names(&self) -> Result<Vec<Vec<u8>>> {
+        let keys = self.index.entries()?.into_iter().map(|(key, _)| key);
+        Ok(keys.filter(|key| key.first().is_some_and(|&first| first != 0)).collect())
+    }
+
     fn describe(&mut self, name: &[u8]) -> Result<Option<Stored>> {
         if name == HEADER_KEY {
             return Ok(None);

@@ -1,0 +1,158 @@
+//! A graph's functions, decoded only when they are called.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use tenrill_proto::{Bytes, FunctionDef, FunctionDefLibrary, GradientDef, Message, OpDef, from_binary};
+use tenrill_tensor::{Result, ensure, error};
+
+/// An encoded `FunctionDef`. Clones share it.
+#[derive(Clone)]
+pub struct Function(Arc<Encoded>);
+
+struct Encoded {
+    name: String,
+    bytes: Bytes,
+    signature: OnceLock<Result<OpDef>>,
+}
+
+impl Function {
+    pub fn new(definition: &FunctionDef) -> Self {
+        let signature = definition.signature.clone().unwrap_or_default();
+        let (name, bytes) = (signature.name.clone(), definition.encode_to_vec().into());
+        Self(Arc::new(Encoded { name, bytes, signature: Ok(signature).into() }))
+    }
+
+    /// Reads only the name, so corruption shows when the function is used.
+    fn undecoded(bytes: Bytes) -> Result<Self> {
+        let name = tenrill_proto::function_name(&bytes).ok_or_else(|| error!("a function has no name"))?.to_owned();
+        Ok(Self(Arc::new(Encoded { name, bytes, signature: OnceLock::new() })))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn encoded(&self) -> &Bytes {
+        &self.0.bytes
+    }
+
+    pub fn definition(&self) -> Result<FunctionDef> {
+        from_binary(self.0.bytes.clone())
+    }
+
+    pub fn signature(&self) -> Result<&OpDef> {
+        let signature = self.0.signature.get_or_init(|| Ok(self.definition()?.signature.unwrap_or_default()));
+        signature.as_ref().map_err(Clone::clone)
+    }
+
+    /// Fails unless the two differ only in their encoding and the order of their nodes.
+    fn ensure_same(&self, other: &Self) -> Result<()> {
+        let sorted = |function: &Self| -> Result<FunctionDef> {
+            let mut definition = function.definition()?;
+            definition.node_def.sort_by(|a, b| a.name.cmp(&b.name));
+            Ok(definition)
+        };
+        let is_same = self.encoded() == other.encoded() || sorted(self)? == sorted(other)?;
+        ensure!(is_same, "two different functions are named {}", self.name());
+        Ok(())
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Library {
+    functions: BTreeMap<String, Function>,
+    /// The name of each function's gradient.
+    gradients: BTreeMap<String, String>,
+}
+
+impl Library {
+    /// Adds a function, and the one that computes its gradient. What is there already must be the same, or nothing is
+    /// added.
+    pub fn add(&mut self, function: &Function, gradient: Option<&Function>) -> Result<()> {
+        let mut added = Self::default();
+        gradient.into_iter().chain([function]).try_for_each(|function| added.insert(function.clone()))?;
+        added.gradients.extend(gradient.map(|gradient| (function.name().into(), gradient.name().into())));
+        self.merge(added)
+    }
+
+    /// Like [`add`](Self::add), for each function and gradient.
+    pub fn extend(&mut self, library: FunctionDefLibrary) -> Result<()> {
+        let mut added = Self::default();
+        library.function.into_iter().try_for_each(|encoded| added.insert(Function::undecoded(encoded)?))?;
+        for GradientDef { function_name, gradient_func } in library.gradient {
+            added.check_gradient(&function_name, &gradient_func)?;
+            added.gradients.insert(function_name, gradient_func);
+        }
+        self.merge(added)
+    }
+
+    fn insert(&mut self, function: Function) -> Result<()> {
+        self.check_function(&function)?;
+        self.functions.insert(function.name().into(), function);
+        Ok(())
+    }
+
+    fn merge(&mut self, added: Self) -> Result<()> {
+        added.functions.values().try_for_each(|function| self.check_function(function))?;
+        added.gradients.iter().try_for_each(|(name, gradient)| self.check_gradient(name, gradient))?;
+        self.functions.extend(added.functions);
+        self.gradients.extend(added.gradients);
+        Ok(())
+    }
+
+    fn check_function(&self, function: &Function) -> Result<()> {
+        self.functions.get(function.name()).map_or(Ok(()), |known| known.ensure_same(function))
+    }
+
+    fn check_gradient(&self, name: &str, gradient: &str) -> Result<()> {
+        let known = self.gradient(name).unwrap_or(gradient);
+        ensure!(known == gradient, "the gradient of {name} is {known}, so it cannot be {gradient}");
+        Ok(())
+    }
+
+    /// Removes a function, and the record of which function is its gradient.
+    pub fn remove(&mut self, name: &str) -> Result<Function> {
+        let removed = self.functions.remove(name).ok_or_else(|| error!("there is no function {name} to remove"))?;
+        self.gradients.remove(name);
+        Ok(removed)
+    }
+
+    pub fn to_proto(&self) -> FunctionDefLibrary {
+        let gradient = |(name, gradient): (&String, &String)| GradientDef {
+            function_name: name.clone(),
+            gradient_func: gradient.clone(),
+        };
+        FunctionDefLibrary {
+            function: self.functions().map(|function| function.encoded().clone()).collect(),
+            gradient: self.gradients.iter().map(gradient).collect(),
+            ..Default::default()
+        }
+    }
+
+    /// In the order of their names.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = &Function> {
+        self.functions.values()
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.functions.contains_key(name)
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Function> {
+        self.functions.get(name).ok_or_else(|| error!(NotFound, "function {name} is not defined"))
+    }
+
+    pub fn definition(&self, name: &str) -> Result<FunctionDef> {
+        self.get(name)?.definition()
+    }
+
+    pub fn signature(&self, name: &str) -> Result<&OpDef> {
+        self.get(name)?.signature()
+    }
+
+    /// The name of the function that computes this one's gradient.
+    pub fn gradient(&self, name: &str) -> Option<&str> {
+        self.gradients.get(name).map(String::as_str)
+    }
+}
