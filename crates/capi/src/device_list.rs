@@ -1,39 +1,44 @@
 //! `TF_DeviceList`.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CString, c_char, c_int};
 use std::hash::{BuildHasher, RandomState};
 use std::ptr::null;
 
+use tenrill_graph::DeviceName;
 use tenrill_tensor::error;
 
-use crate::boundary::{guard, required, to_int};
+use crate::boundary::{c_string, guard, required, to_int};
 use crate::status::Status;
 
-pub const CPU_NAME: &CStr = c"/job:localhost/replica:0/task:0/device:CPU:0";
 /// What TensorFlow reports. Neither library holds to it.
 const CPU_MEMORY: i64 = 256 << 20;
 
-#[derive(Clone, Copy)]
-pub struct Device {
-    name: &'static CStr,
-    kind: &'static CStr,
-    memory: i64,
+#[derive(Clone)]
+struct Device {
+    name: CString,
+    kind: CString,
     incarnation: u64,
 }
 
-impl Device {
-    pub fn cpu() -> Self {
-        Self { name: CPU_NAME, kind: c"CPU", memory: CPU_MEMORY, incarnation: RandomState::new().hash_one(()) | 1 }
+#[derive(Clone)]
+pub struct DeviceList(Vec<Device>);
+
+impl DeviceList {
+    pub fn new<'a>(names: impl IntoIterator<Item = &'a DeviceName>) -> Self {
+        let device = |name: &DeviceName| Device {
+            name: c_string(name.to_string()),
+            kind: c_string(name.kind.as_deref().unwrap_or_default()),
+            incarnation: RandomState::new().hash_one(()) | 1,
+        };
+        Self(names.into_iter().map(device).collect())
     }
 }
 
-pub struct DeviceList(pub Vec<Device>);
-
-fn device(list: Option<&DeviceList>, index: c_int, status: Option<&mut Status>) -> Option<Device> {
+fn device<'a>(list: Option<&'a DeviceList>, index: c_int, status: Option<&mut Status>) -> Option<&'a Device> {
     guard(status, || {
         let devices = &required(list)?.0;
         let device = usize::try_from(index).ok().and_then(|index| devices.get(index));
-        device.copied().ok_or_else(|| error!("there are {} devices, so no device {index}", devices.len()))
+        device.ok_or_else(|| error!("there are {} devices, so no device {index}", devices.len()))
     })
 }
 
@@ -57,7 +62,7 @@ extern "C" fn TF_DeviceListType(list: Option<&DeviceList>, index: c_int, status:
 
 #[unsafe(no_mangle)]
 extern "C" fn TF_DeviceListMemoryBytes(list: Option<&DeviceList>, index: c_int, status: Option<&mut Status>) -> i64 {
-    device(list, index, status).map_or(-1, |device| device.memory)
+    device(list, index, status).map_or(-1, |_| CPU_MEMORY)
 }
 
 #[unsafe(no_mangle)]

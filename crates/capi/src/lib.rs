@@ -13,6 +13,7 @@ mod gradients;
 mod graph;
 mod import;
 mod operation;
+mod partial_run;
 mod session;
 mod session_options;
 mod status;

@@ -15,31 +15,48 @@ use tenrill_tensor::{Result, bail};
 
 use crate::boundary::{Text, array, fill, guard, required};
 use crate::buffer::Buffer;
-use crate::device_list::{Device, DeviceList};
+use crate::device_list::DeviceList;
 use crate::graph::Graph;
 use crate::operation::{Operation, Port};
+use crate::partial_run::PartialRuns;
 use crate::session_options::SessionOptions;
 use crate::status::Status;
 use crate::step_stats::step_stats;
 use crate::tensor::Tensor;
 
 pub struct Session {
-    inner: tenrill_runtime::Session,
-    graph: Arc<Graph>,
-    device: Device,
+    pub inner: tenrill_runtime::Session,
+    pub graph: Arc<Graph>,
+    pub partial_runs: PartialRuns,
+    devices: DeviceList,
 }
 
 impl Session {
+    fn new(inner: tenrill_runtime::Session, graph: Arc<Graph>) -> Box<Self> {
+        Box::new(Self { devices: DeviceList::new(inner.devices()), inner, graph, partial_runs: PartialRuns::default() })
+    }
+
+    #[inline]
+    pub fn check_graph(&self) -> Result<()> {
+        if let Some(name) = self.graph.repeated_name.get() {
+            bail!("the graph has two nodes named {name}: import with a prefix of its own, or uniquify the names");
+        }
+        Ok(())
+    }
+
     /// The rare run that has options or asks for metadata.
     fn run_with(&self, request: Request, options: Option<&Buffer>, metadata: Option<&mut Buffer>) -> Result<Outputs> {
         let options = read_run_options(options)?;
         metadata.as_deref().map(Buffer::ensure_empty).transpose()?;
         let mut steps = (options.trace_level > 0 && metadata.is_some()).then(Vec::new);
         let began = SystemTime::now();
-        let outputs = self.inner.run(Request { timeout: timeout(&options), trace: steps.as_mut(), ..request })?;
+        let mut graphs = options.output_partition_graphs.then(Vec::new);
+        let (trace, partition_graphs) = (steps.as_mut(), graphs.as_mut());
+        let outputs = self.inner.run(Request { timeout: timeout(&options), trace, partition_graphs, ..request })?;
         if let Some(metadata) = metadata {
             metadata.store(&RunMetadata {
-                step_stats: steps.map(|steps| step_stats(began, steps)),
+                step_stats: steps.map(|steps| step_stats(began, steps, self.inner.devices())),
+                partition_graphs: graphs.unwrap_or_default(),
                 ..Default::default()
             })?;
         }
@@ -53,6 +70,20 @@ fn read_run_options(buffer: Option<&Buffer>) -> Result<RunOptions> {
 
 fn timeout(options: &RunOptions) -> Option<Duration> {
     (options.timeout_in_ms > 0).then(|| Duration::from_millis(options.timeout_in_ms as u64))
+}
+
+/// Gives C all of the outputs, or none.
+///
+/// # Safety
+/// `results` has room for them.
+#[inline]
+pub unsafe fn hand_out(outputs: Outputs, results: *mut Option<Box<Tensor>>) -> Result<()> {
+    let mut tensors = SmallVec::<[_; 8]>::new();
+    for output in outputs {
+        tensors.push(Some(Tensor::new(output)?));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { fill(results, tensors.len(), tensors) }
 }
 
 /// Like collecting into a `Result`, which costs a short run more.
@@ -73,7 +104,7 @@ extern "C" fn TF_NewSession(
     guard(status, || {
         let (graph, options) = (Graph::retain(graph)?, options.unwrap_or(&SessionOptions::default()).resolve()?);
         let inner = tenrill_runtime::Session::new(graph.shared.clone(), &options);
-        Ok(Box::new(Session { inner, graph, device: Device::cpu() }))
+        Ok(Session::new(inner, graph))
     })
 }
 
@@ -100,7 +131,7 @@ unsafe extern "C" fn TF_LoadSessionFromSavedModel(
         if let Some(meta_graph) = meta_graph {
             *meta_graph = Buffer::copy_of(&encoded)?;
         }
-        Ok(Box::new(Session { inner, graph, device: Device::cpu() }))
+        Ok(Session::new(inner, graph))
     })
 }
 
@@ -131,9 +162,7 @@ unsafe extern "C" fn TF_SessionRun(
             convert(array(fetch_ports, fetch_count)?, &mut fetches, |port| port.output_of(graph))?;
             convert(array(target_operations, target_count)?, &mut targets, |&target| Operation::id_in(target, graph))?;
         }
-        if let Some(name) = graph.repeated_name.get() {
-            bail!("the graph has two nodes named {name}: import with a prefix of its own, or uniquify the names");
-        }
+        session.check_graph()?;
 
         let request =
             Request { feeds: &feeds, values: &values, fetches: &fetches, targets: &targets, ..Default::default() };
@@ -141,18 +170,14 @@ unsafe extern "C" fn TF_SessionRun(
             (None, None) => session.inner.run(request)?,
             (options, metadata) => session.run_with(request, options, metadata)?,
         };
-        let mut tensors = SmallVec::<[_; 8]>::new();
-        for output in outputs {
-            tensors.push(Some(Tensor::new(output)?));
-        }
         // SAFETY: the caller's array.
-        unsafe { fill(results, fetch_count, tensors) }
+        unsafe { hand_out(outputs, results) }
     });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TF_SessionListDevices(session: Option<&Session>, status: Option<&mut Status>) -> Option<Box<DeviceList>> {
-    guard(status, || Ok(Box::new(DeviceList(vec![required(session)?.device]))))
+    guard(status, || Ok(Box::new(required(session)?.devices.clone())))
 }
 
 #[unsafe(no_mangle)]

@@ -2,15 +2,15 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use tenrill_graph::DeviceName;
 use tenrill_proto::{DeviceStepStats, NodeExecStats, NodeOutput, StepStats, TensorDescription, TensorShapeProto};
 use tenrill_runtime::StepRecord;
 
-use crate::device_list::CPU_NAME;
-
-pub fn step_stats(began: SystemTime, steps: Vec<StepRecord>) -> StepStats {
-    let node_stats = steps.into_iter().map(|step| node_stats(began, step)).collect();
-    let device = CPU_NAME.to_string_lossy().into();
-    StepStats { dev_stats: vec![DeviceStepStats { device, node_stats, ..Default::default() }] }
+pub fn step_stats(began: SystemTime, steps: Vec<StepRecord>, devices: &[DeviceName]) -> StepStats {
+    let stats = |device: &DeviceName| DeviceStepStats { device: device.to_string(), ..Default::default() };
+    let mut dev_stats: Vec<_> = devices.iter().map(stats).collect();
+    steps.into_iter().for_each(|step| dev_stats[step.device].node_stats.push(node_stats(began, step)));
+    StepStats { dev_stats }
 }
 
 fn node_stats(began: SystemTime, step: StepRecord) -> NodeExecStats {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenrill_graph::{Op, Operand};
+use tenrill_graph::{Op, Operand, Waiting};
 use tenrill_ops::state::control::Selector;
 use tenrill_tensor::{Result, Tensor};
 
@@ -31,6 +31,8 @@ pub struct Step {
 
 pub enum Action {
     Op(Arc<dyn Op>),
+    /// Starts a [`Waiting`] op, and goes on when it is done.
+    Wait(Arc<dyn Op>),
     /// Outputs its operands, and goes on at this step.
     Jump(usize),
     /// Goes on at the step that its operand chooses.
@@ -88,7 +90,10 @@ impl<'a> Layout<'a> {
         for id in program.nodes(block) {
             let node = program.node(id);
             match &node.kind {
-                Kind::Op(op) => drop(self.push(id, Action::Op(op.clone()), &node.inputs, &node.outputs)),
+                Kind::Op(op) => {
+                    let action = if op.downcast::<Waiting>().is_some() { Action::Wait } else { Action::Op };
+                    self.push(id, action(op.clone()), &node.inputs, &node.outputs);
+                }
                 Kind::Branch(selector, blocks) => {
                     let branch = self.push(id, Action::Return, &node.inputs, &[]);
                     let (mut starts, mut exits) = (Vec::new(), Vec::new());

@@ -20,6 +20,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const TENSORFLOW_CONFIG: &str =
     "graph_options { optimizer_options { opt_level: L0 } rewrite_options { disable_meta_optimizer: true } }";
 
+/// A test may place nodes on any of these.
+const CPU_DEVICES: i32 = 4;
+
 static IDLE: Mutex<Vec<(Library, Process)>> = Mutex::new(Vec::new());
 
 /// A library and its settings.
@@ -80,7 +83,8 @@ impl Library {
     pub(crate) fn config(&self) -> Bytes {
         let text = if self.is_tensorflow { TENSORFLOW_CONFIG } else { "" };
         let base: ConfigProto = tenrill_proto::from_text(text).expect("the config is valid");
-        ConfigProto { intra_op_parallelism_threads: self.threads, ..base }.encode_to_vec().into()
+        let device_count = [("CPU".into(), CPU_DEVICES)].into();
+        ConfigProto { intra_op_parallelism_threads: self.threads, device_count, ..base }.encode_to_vec().into()
     }
 }
 

@@ -4,26 +4,45 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenrill_compiler::{Feed, Plan, Program, bind, import_run, optimize};
-use tenrill_graph::{Dim, Graph, NodeId, Output, PartialShape};
+use tenrill_compiler::{Environment, Feed, Goal, Plan, Program, Stage, bind, import, optimize};
+use tenrill_graph::{Dim, Graph, Node, NodeId, Output, PartialShape};
 use tenrill_ops::state::variable::Snapshot;
-use tenrill_tensor::{Code, DType, Result, Shape, Tensor, ensure};
+use tenrill_tensor::{Code, DType, Object, Result, Shape, Tensor, ensure};
 
-use crate::{Request, Session};
+use crate::Session;
 
 /// How many ranks of the feeds, or departures from their declared shapes, stay compiled.
 const MAX_VARIANTS: usize = 8;
 /// How many shapes of the feeds are remembered for each of those.
 const MAX_BINDINGS: usize = 32;
+/// Resources that are fed again within this many runs are compiled in, so that their weights can be packed.
+const RECENT_HANDLES: usize = 4;
 
 /// Set to 1, this environment variable prints each program that is compiled.
 const LOG_VARIABLE: &str = "TENRILL_LOG_PLANS";
 
+pub(crate) type Stages = [Stage<Plan>];
+
+/// What is compiled.
+pub(crate) struct Subject {
+    /// The nodes, unless they are those of the session's graph.
+    pub own_nodes: Option<Vec<Node>>,
+    pub feeds: Vec<Output>,
+    pub fetches: Vec<Output>,
+    pub targets: Vec<NodeId>,
+    pub device: usize,
+}
+
 pub(crate) struct Plans {
-    feeds: Vec<Output>,
-    fetches: Vec<Output>,
-    targets: Vec<NodeId>,
-    variants: Mutex<VecDeque<Variant>>,
+    pub subject: Subject,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    variants: VecDeque<Variant>,
+    /// The addresses of the resources that recent runs were fed.
+    handles: VecDeque<Vec<usize>>,
 }
 
 /// One optimized program.
@@ -31,16 +50,15 @@ struct Variant {
     feeds: Vec<Feed>,
     snapshots: Vec<Snapshot>,
     /// Runs any feeds that fit.
-    general: Arc<Plan>,
+    general: Arc<Stages>,
     /// `None` if binding would teach it nothing.
-    program: Option<Program>,
+    program: Option<Stage<Program>>,
     /// Recent shapes, newest last. One is bound when it comes again, so shapes that never repeat cost nothing.
-    bindings: VecDeque<(Vec<Shape>, Option<Arc<Plan>>)>,
+    bindings: VecDeque<(Vec<Shape>, Option<Arc<Stages>>)>,
 }
 
-impl Plans {
-    pub fn new(graph: &Graph, request: &Request) -> Result<Self> {
-        let Request { feeds, fetches, targets, .. } = *request;
+impl Subject {
+    pub fn of_run(graph: &Graph, feeds: &[Output], fetches: &[Output], targets: &[NodeId]) -> Result<Self> {
         ensure!(fetches.len() + targets.len() > 0, "a run needs a fetch or a target");
         let mut nodes = feeds.iter().chain(fetches).map(|output| &output.node).chain(targets);
         ensure!(nodes.all(|&node| node < graph.nodes().len()), "a node of the run is not in the session's graph");
@@ -52,22 +70,69 @@ impl Plans {
             ensure!(!fed.contains(&fetch), "{} is both fed and fetched", graph.output_name(fetch));
             known_dtype(graph, fetch)?;
         }
-        Ok(Self { feeds: feeds.into(), fetches: fetches.into(), targets: targets.into(), variants: Mutex::default() })
+        Ok(Self { own_nodes: None, feeds: feeds.into(), fetches: fetches.into(), targets: targets.into(), device: 0 })
     }
 
-    pub fn serves(&self, request: &Request) -> bool {
-        self.fetches == request.fetches && self.feeds == request.feeds && self.targets == request.targets
+    /// The programs, which are valid while the snapshots are current.
+    pub fn compile(
+        &self,
+        session: &Session,
+        feeds: &[Feed],
+        is_partial: bool,
+    ) -> Result<(Vec<Stage<Program>>, Vec<Snapshot>)> {
+        let _running = session.pool.enter();
+        let graph = session.graph().read();
+        let environment = Environment { graph: &graph, resources: session.resources(), devices: session.devices() };
+        let nodes = self.own_nodes.as_deref().unwrap_or(graph.nodes());
+        let Self { fetches, targets, device, .. } = self;
+        let mut stages = import(environment, &Goal { nodes, feeds, fetches, targets, device: *device, is_partial })?;
+        drop(graph);
+        let snapshots = if session.optimize { optimize(&mut stages, session.pool)? } else { Vec::new() };
+        if std::env::var_os(LOG_VARIABLE).is_some_and(|value| value != "0") {
+            stages.iter().for_each(|stage| eprintln!("{}", stage.work));
+        }
+        Ok((stages, snapshots))
     }
 
-    /// The best plan for these values of the feeds.
-    pub fn plan(&self, session: &Session, values: &[Tensor]) -> Result<Arc<Plan>> {
-        ensure!(values.len() == self.feeds.len(), "{} feeds came with {} values", self.feeds.len(), values.len());
-        let mut variants = self.variants.lock();
+    /// What a plan may assume of a feed: its rank, and the declared sizes that this value has. TensorFlow does not hold
+    /// a feed to its declared shape, and some models depend on that.
+    fn describe_feed(&self, graph: &Graph, output: Output, value: &Tensor, keeps_handle: bool) -> Result<Feed> {
+        let (dtype, mut declared) = (value.dtype(), PartialShape::UNKNOWN);
+        if self.own_nodes.is_none() {
+            let expected = known_dtype(graph, output)?.unwrap_or(dtype);
+            ensure!(dtype == expected, "{} takes {expected}, but was fed {dtype}", graph.output_name(output));
+            declared =
+                graph.attrs(&graph.nodes()[output.node].def).and_then(|attrs| attrs.get("shape")).unwrap_or_default();
+        }
+        let agreed = declared.either(&value.shape().into());
+        let shape = agreed.0.unwrap_or_else(|| value.shape().iter().map(|_| Dim::UNKNOWN).collect()).into();
+        let handle = (keeps_handle && address(value).is_some()).then(|| value.clone());
+        Ok(Feed { output, dtype, shape, handle })
+    }
+}
+
+pub(crate) fn lay_out(stages: &[Stage<Program>]) -> Result<Arc<Stages>> {
+    stages.iter().map(|stage| Ok(stage.with(Plan::new(&stage.work)?))).collect()
+}
+
+impl Plans {
+    pub fn new(subject: Subject) -> Self {
+        Self { subject, cache: Mutex::default() }
+    }
+
+    /// The best plans for these values of the feeds.
+    pub fn plan(&self, session: &Session, values: &[Tensor]) -> Result<Arc<Stages>> {
+        let count = self.subject.feeds.len();
+        ensure!(values.len() == count, "{count} feeds came with {} values", values.len());
+        let cache = &mut *self.cache.lock();
+        let keeps_handles =
+            values.iter().any(|value| value.dtype() == DType::Resource) && cache.has_seen_handles(values);
+        let variants = &mut cache.variants;
         variants.retain(|variant| variant.snapshots.iter().all(Snapshot::is_current));
-        let index = match variants.iter().position(|variant| variant.admits(values)) {
+        let index = match variants.iter().position(|variant| variant.admits(values, keeps_handles)) {
             Some(index) => index,
             None => {
-                let variant = self.compile(session, values)?;
+                let variant = self.compile(session, values, keeps_handles)?;
                 variants.truncate(MAX_VARIANTS - 1);
                 variants.push_front(variant);
                 0
@@ -76,35 +141,56 @@ impl Plans {
         variants[index].plan(session, values)
     }
 
-    fn compile(&self, session: &Session, values: &[Tensor]) -> Result<Variant> {
+    fn compile(&self, session: &Session, values: &[Tensor], keeps_handles: bool) -> Result<Variant> {
         let graph = session.graph().read();
-        let feeds = self.feeds.iter().zip(values).map(|(&output, value)| describe_feed(&graph, output, value));
-        let feeds = feeds.collect::<Result<Vec<_>>>()?;
-        let mut program = import_run(&graph, &session.resources, &feeds, &self.fetches, &self.targets)?;
+        let describe = |(&output, value)| self.subject.describe_feed(&graph, output, value, keeps_handles);
+        let feeds = self.subject.feeds.iter().zip(values).map(describe).collect::<Result<Vec<_>>>()?;
         drop(graph);
-        let snapshots = if session.optimize { optimize(&mut program, session.pool)? } else { Vec::new() };
-        log(&program);
-        let general = Arc::new(Plan::new(&program)?);
-        let can_bind = session.optimize && feeds.iter().any(|feed| feed.shape.concrete().is_none());
-        Ok(Variant { feeds, snapshots, general, program: can_bind.then_some(program), bindings: VecDeque::new() })
+        let (mut stages, snapshots) = self.subject.compile(session, &feeds, false)?;
+        let general = lay_out(&stages)?;
+        let is_open = |feed: &Feed| feed.shape.concrete().is_none();
+        let program = stages.pop().filter(|_| session.optimize && stages.is_empty() && feeds.iter().any(is_open));
+        Ok(Variant { feeds, snapshots, general, program, bindings: VecDeque::new() })
     }
 }
 
+impl Cache {
+    fn has_seen_handles(&mut self, values: &[Tensor]) -> bool {
+        let addresses = || values.iter().filter_map(address);
+        let has_seen = self.handles.iter().any(|seen| seen.iter().copied().eq(addresses()));
+        if !has_seen {
+            self.handles.truncate(RECENT_HANDLES - 1);
+            self.handles.push_front(addresses().collect());
+        }
+        has_seen
+    }
+}
+
+/// Where the resource is that a scalar handle refers to.
+fn address(value: &Tensor) -> Option<usize> {
+    let is_handle = value.dtype() == DType::Resource && value.rank() == 0;
+    let object = is_handle.then(|| value.cells::<Object>().ok()?[0].as_ref())??;
+    Some(Arc::as_ptr(object).addr())
+}
+
 impl Variant {
-    fn admits(&self, values: &[Tensor]) -> bool {
-        self.feeds
-            .iter()
-            .zip(values)
-            .all(|(feed, value)| feed.dtype == value.dtype() && feed.shape.admits(value.shape()))
+    fn admits(&self, values: &[Tensor], keeps_handles: bool) -> bool {
+        self.feeds.iter().zip(values).all(|(feed, value)| {
+            let is_same_handle = || feed.handle.as_ref().and_then(address) == address(value).filter(|_| keeps_handles);
+            feed.dtype == value.dtype()
+                && feed.shape.admits(value.shape())
+                && (feed.dtype != DType::Resource || is_same_handle())
+        })
     }
 
-    fn plan(&mut self, session: &Session, values: &[Tensor]) -> Result<Arc<Plan>> {
+    fn plan(&mut self, session: &Session, values: &[Tensor]) -> Result<Arc<Stages>> {
         let Some(program) = &self.program else { return Ok(self.general.clone()) };
         let shapes = || values.iter().map(Tensor::shape);
         match self.bindings.iter_mut().rev().find(|(known, _)| known.iter().map(Shape::as_slice).eq(shapes())) {
             Some((_, Some(bound))) => Ok(bound.clone()),
             Some((_, unbound)) => {
-                Ok(unbound.insert(Arc::new(Plan::new(&bind(program, shapes(), session.pool)?)?)).clone())
+                let _running = session.pool.enter();
+                Ok(unbound.insert(lay_out(&[program.with(bind(&program.work, shapes(), session.pool)?)])?).clone())
             }
             None => {
                 if self.bindings.len() == MAX_BINDINGS {
@@ -117,27 +203,10 @@ impl Variant {
     }
 }
 
-fn log(program: &Program) {
-    if std::env::var_os(LOG_VARIABLE).is_some_and(|value| value != "0") {
-        eprintln!("{program}");
-    }
-}
-
 /// The dtype of a tensor, unless its op is unknown.
 fn known_dtype(graph: &Graph, output: Output) -> Result<Option<DType>> {
     match graph.output_type(output) {
         Err(error) if error.code() == Code::NotFound => Ok(None),
         port => Ok(Some(port?.dtype)),
     }
-}
-
-/// What a plan may assume of a feed: its rank, and the declared sizes that this value has. TensorFlow does not hold a
-/// feed to its declared shape, and some models depend on that.
-fn describe_feed(graph: &Graph, output: Output, value: &Tensor) -> Result<Feed> {
-    let dtype = known_dtype(graph, output)?.unwrap_or(value.dtype());
-    ensure!(dtype == value.dtype(), "{} takes {dtype}, but was fed {}", graph.output_name(output), value.dtype());
-    let declared = graph.attrs(&graph.nodes()[output.node].def).and_then(|attrs| attrs.get::<PartialShape>("shape"));
-    let agreed = declared.unwrap_or_default().either(&value.shape().into());
-    let shape = agreed.0.unwrap_or_else(|| value.shape().iter().map(|_| Dim::UNKNOWN).collect()).into();
-    Ok(Feed { output, dtype, shape })
 }

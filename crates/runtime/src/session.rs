@@ -1,27 +1,23 @@
 //! A graph with its state, run for any feeds, fetches and targets from any number of threads.
 
-use std::cell::OnceCell;
-use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
-use tenrill_compiler::{Plan, import_function};
-use tenrill_graph::{Graph, Host, NodeId, Output, Outputs, Resources};
+use tenrill_graph::{DeviceName, Graph, Host, NodeId, Output, Outputs, Rendezvous, Resources};
 use tenrill_kernels::Pool;
-use tenrill_proto::NameAttrList;
-use tenrill_storage::{Confined, FileSystem, Local};
-use tenrill_tensor::{Code, DType, Error, Result, Tensor, ensure, error, release_cached_memory};
+use tenrill_proto::{GraphDef, NameAttrList, NodeDef};
+use tenrill_storage::Confined;
+use tenrill_tensor::{Code, Error, Result, Tensor, error, release_cached_memory};
 
-use crate::cache::Plans;
-use crate::executor::{Limits, execute};
-use crate::{SessionOptions, StepRecord};
+use crate::cache::{Plans, Subject};
+use crate::host::Run;
+use crate::scheduler::execute;
+use crate::trace::partition_graphs;
+use crate::{Callable, Cancellation, Limits, SessionOptions, StepRecord};
 
 /// How many sets of feeds, fetches and targets stay compiled.
 const MAX_SIGNATURES: usize = 512;
-/// How deep a function may call itself. Each level takes some of the caller's stack.
-const MAX_RECURSION: usize = 200;
 
 /// A session sees nodes that are added to its graph later.
 pub type SharedGraph = Arc<RwLock<Graph>>;
@@ -30,20 +26,18 @@ pub struct Session {
     graph: SharedGraph,
     pub(crate) pool: Pool,
     pub(crate) optimize: bool,
-    pub(crate) resources: Resources,
+    devices: Vec<DeviceName>,
+    resources: Resources,
     timeout: Option<Duration>,
-    confinement: Option<Confined>,
+    pub(crate) confinement: Option<Confined>,
     /// What the loader knows about why a run may find a variable unset.
     pub(crate) precondition_advice: Option<String>,
-    is_closed: AtomicBool,
+    closing: Cancellation,
+    /// Where ops that run one by one send and receive.
+    rendezvous: Rendezvous,
     plans: RwLock<Vec<Arc<Plans>>>,
-    functions: Mutex<Vec<FunctionPlan>>,
-}
-
-struct FunctionPlan {
-    function: NameAttrList,
-    dtypes: Vec<DType>,
-    plan: Arc<Plan>,
+    /// The functions that call themselves.
+    functions: Mutex<Vec<(NameAttrList, Arc<Callable>)>>,
 }
 
 #[derive(Default)]
@@ -58,6 +52,8 @@ pub struct Request<'a> {
     pub is_untrusted: bool,
     /// Receives a record of each step.
     pub trace: Option<&'a mut Vec<StepRecord>>,
+    /// Receives what ran on each device.
+    pub partition_graphs: Option<&'a mut Vec<GraphDef>>,
 }
 
 impl Session {
@@ -66,11 +62,13 @@ impl Session {
             graph,
             pool: Pool::new(options.threads),
             optimize: options.optimize,
+            devices: (0..options.cpu_devices.max(1)).map(|index| DeviceName::local("CPU", index)).collect(),
             resources: Resources::default(),
             timeout: options.timeout,
             confinement: None,
             precondition_advice: None,
-            is_closed: AtomicBool::new(false),
+            closing: Cancellation::default(),
+            rendezvous: Rendezvous::default(),
             plans: RwLock::default(),
             functions: Mutex::default(),
         }
@@ -85,16 +83,47 @@ impl Session {
         &self.graph
     }
 
+    pub fn pool(&self) -> Pool {
+        self.pool
+    }
+
+    pub fn devices(&self) -> &[DeviceName] {
+        &self.devices
+    }
+
+    /// Replaces the devices. What was compiled for the old ones must not be used again.
+    pub fn set_devices(&mut self, devices: Vec<DeviceName>) {
+        self.devices = devices;
+        self.forget_plans();
+    }
+
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    /// The limits of a run that begins now: it ends when the session is closed, or after `timeout` or the session's own.
+    #[inline]
+    pub fn limits(&self, timeout: Option<Duration>) -> Limits<'_> {
+        let deadline = timeout.or(self.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
+        Limits { cancellation: &self.closing, deadline }
+    }
+
+    /// The host for an op that runs by itself. The caller enters the [`pool`](Self::pool).
+    #[inline]
+    pub fn host<'a>(&'a self, limits: Limits<'a>) -> impl Host + 'a {
+        Run::new(self, limits, &[]).meeting_at(&self.rendezvous)
+    }
+
     /// Returns one tensor for each fetch. It may share memory with a feed, a variable or a constant.
     pub fn run(&self, request: Request) -> Result<Outputs> {
-        let deadline = request.timeout.or(self.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
-        let limits = Limits { is_closed: &self.is_closed, deadline };
+        let limits = self.limits(request.timeout);
         limits.check()?;
-        let _running = self.pool.enter();
-        let plan = self.plans_for(&request)?.plan(self, request.values)?;
-        let feeds = if request.is_untrusted { &[] } else { request.values };
-        let run = Run { session: self, feeds, limits, files: OnceCell::new(), depth: 0 };
-        execute(&plan, request.values, &run, limits, request.trace).map_err(|error| self.explain(error))
+        let stages = self.plans_for(&request)?.plan(self, request.values)?;
+        if let Some(graphs) = request.partition_graphs {
+            *graphs = partition_graphs(&stages, &self.devices);
+        }
+        let run = Run::new(self, limits, if request.is_untrusted { &[] } else { request.values });
+        execute(&stages, request.values, &run, request.trace).map_err(|error| self.explain(error))
     }
 
     fn explain(&self, error: Error) -> Error {
@@ -106,15 +135,24 @@ impl Session {
 
     /// Cancels the runs in progress, and refuses later ones.
     pub fn close(&self) {
-        self.is_closed.store(true, Ordering::Relaxed);
+        self.closing.cancel();
+    }
+
+    /// Has later runs compile anew, as they must once a function is replaced.
+    pub fn forget_plans(&self) {
+        self.plans.write().clear();
+        self.functions.lock().clear();
     }
 
     fn plans_for(&self, request: &Request) -> Result<Arc<Plans>> {
-        let find = |all: &[Arc<Plans>]| all.iter().rev().find(|plans| plans.serves(request)).cloned();
+        let Request { feeds, fetches, targets, .. } = *request;
+        let serves =
+            |Subject { feeds: a, fetches: b, targets: c, .. }: &Subject| b == fetches && a == feeds && c == targets;
+        let find = |all: &[Arc<Plans>]| all.iter().rev().find(|plans| serves(&plans.subject)).cloned();
         if let Some(plans) = find(&self.plans.read()) {
             return Ok(plans);
         }
-        let added = Arc::new(Plans::new(&self.graph.read(), request)?);
+        let added = Arc::new(Plans::new(Subject::of_run(&self.graph.read(), feeds, fetches, targets)?));
         let mut all = self.plans.write();
         Ok(find(&all).unwrap_or_else(|| {
             if all.len() == MAX_SIGNATURES {
@@ -125,16 +163,15 @@ impl Session {
         }))
     }
 
-    fn function_plan(&self, function: &NameAttrList, arguments: &[Tensor]) -> Result<Arc<Plan>> {
-        let dtypes: Vec<_> = arguments.iter().map(Tensor::dtype).collect();
+    pub(crate) fn function(&self, function: &NameAttrList) -> Result<Arc<Callable>> {
         let mut functions = self.functions.lock();
-        if let Some(known) = functions.iter().find(|known| known.function == *function && known.dtypes == dtypes) {
-            return Ok(known.plan.clone());
+        if let Some((_, known)) = functions.iter().find(|(known, _)| known == function) {
+            return Ok(known.clone());
         }
-        let program = import_function(&self.graph.read(), &self.resources, function, dtypes.iter().copied())?;
-        let plan = Arc::new(Plan::new(&program)?);
-        functions.push(FunctionPlan { function: function.clone(), dtypes, plan: plan.clone() });
-        Ok(plan)
+        let NameAttrList { name, attr } = function.clone();
+        let callable = Arc::new(Callable::new(self, NodeDef { op: name.clone(), name, attr, ..Default::default() })?);
+        functions.push((function.clone(), callable.clone()));
+        Ok(callable)
     }
 }
 
@@ -142,44 +179,5 @@ impl Drop for Session {
     fn drop(&mut self) {
         (self.resources, self.plans, self.functions) = Default::default();
         release_cached_memory();
-    }
-}
-
-/// Names each node once, however often a recursion passed through it.
-fn without_repeats(error: Error) -> Error {
-    let mut seen = HashSet::new();
-    Error::new(
-        error.code(),
-        error.message().split(": ").filter(|&part| seen.insert(part)).collect::<Vec<_>>().join(": "),
-    )
-}
-
-/// One run, as its ops see it.
-#[derive(Clone)]
-struct Run<'a> {
-    session: &'a Session,
-    feeds: &'a [Tensor],
-    limits: Limits<'a>,
-    files: OnceCell<Confined>,
-    depth: usize,
-}
-
-impl Host for Run<'_> {
-    fn pool(&self) -> Pool {
-        self.session.pool
-    }
-
-    fn files(&self) -> Result<&dyn FileSystem> {
-        Ok(match &self.session.confinement {
-            Some(confined) => self.files.get_or_init(|| confined.granting(self.feeds)),
-            None => &Local,
-        })
-    }
-
-    fn call(&self, function: &NameAttrList, arguments: &[Tensor]) -> Result<Outputs> {
-        ensure!(self.depth < MAX_RECURSION, ResourceExhausted, "{} recurses over {MAX_RECURSION} deep", function.name);
-        let plan = self.session.function_plan(function, arguments)?;
-        execute(&plan, arguments, &Run { depth: self.depth + 1, ..self.clone() }, self.limits, None)
-            .map_err(without_repeats)
     }
 }

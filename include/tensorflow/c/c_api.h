@@ -326,11 +326,26 @@ TF_CAPI_EXPORT TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions*
  *
  * The fed tensors stay the program's, and are not written. `results` receives a new tensor for each fetch, which
  * shares memory with nothing; on failure it receives nulls. `run_options` is null or a RunOptions, of which
- * timeout_in_ms and trace_level take effect. `run_metadata` is null, or an empty buffer that receives a RunMetadata. */
+ * timeout_in_ms, trace_level and output_partition_graphs take effect. `run_metadata` is null, or an empty buffer that
+ * receives a RunMetadata. */
 TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_Output* feeds,
                                   TF_Tensor* const* feed_values, int feed_count, const TF_Output* fetches,
                                   TF_Tensor** results, int fetch_count, const TF_Operation* const* targets,
                                   int target_count, TF_Buffer* run_metadata, TF_Status* status);
+
+/* Begins a run whose feeds come, and whose fetches go, over several calls of TF_SessionPRun. Each is used once, and the
+ * run ends when all have been. Free `*handle` with TF_DeletePRunHandle. */
+TF_CAPI_EXPORT void TF_SessionPRunSetup(TF_Session* session, const TF_Output* feeds, int feed_count,
+                                        const TF_Output* fetches, int fetch_count, const TF_Operation* const* targets,
+                                        int target_count, const char** handle, TF_Status* status);
+
+/* A wrong request leaves the run as it was. `targets` is ignored: those of the setup run as soon as they can. */
+TF_CAPI_EXPORT void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* feeds,
+                                   TF_Tensor* const* feed_values, int feed_count, const TF_Output* fetches,
+                                   TF_Tensor** results, int fetch_count, const TF_Operation* const* targets,
+                                   int target_count, TF_Status* status);
+
+TF_CAPI_EXPORT void TF_DeletePRunHandle(const char* handle);
 
 /* Runs in progress, and later ones, end with TF_CANCELLED. Closing is optional, and may be repeated. */
 TF_CAPI_EXPORT void TF_CloseSession(TF_Session* session, TF_Status* status);

@@ -20,6 +20,8 @@ pub(super) struct Body<'a> {
     prefix: String,
     /// Feeds or arguments.
     pub given: FxHashMap<Output, Edge>,
+    /// The stage that waits for each feed of a partial run.
+    pub fed_stages: FxHashMap<Output, usize>,
     pub frames: Frames,
 }
 
@@ -29,11 +31,16 @@ pub(super) struct Scope {
     nodes: FxHashMap<NodeId, Imported>,
     /// When the scope itself runs.
     pub live: Live,
+    pub stage: usize,
 }
 
 impl Scope {
-    pub fn new(live: Live) -> Self {
-        Self { nodes: FxHashMap::default(), live }
+    pub fn new(live: Live, stage: usize) -> Self {
+        Self { nodes: FxHashMap::default(), live, stage }
+    }
+
+    pub fn stage_of(&self, id: NodeId) -> usize {
+        self.get(&id).map_or(self.stage, |imported| imported.stage)
     }
 
     pub fn get(&self, id: &NodeId) -> Option<&Imported> {
@@ -57,19 +64,20 @@ pub(super) struct Imported {
     pub outputs: Vec<Edge>,
     /// When the node runs.
     pub live: Live,
+    pub stage: usize,
     /// For an unknown op, the node that raises the error. It gains outputs as they are asked for.
     pub failure: Option<program::NodeId>,
 }
 
 impl Imported {
     pub fn of(edge: Edge) -> Self {
-        Self { live: edge.live.clone(), outputs: vec![edge], failure: None }
+        Self { live: edge.live.clone(), outputs: vec![edge], ..Self::default() }
     }
 }
 
 impl<'a> Body<'a> {
     pub fn new(nodes: &'a [Node], prefix: String, given: FxHashMap<Output, Edge>) -> Self {
-        Self { nodes, prefix, given, frames: Frames::default() }
+        Self { nodes, prefix, given, fed_stages: FxHashMap::default(), frames: Frames::default() }
     }
 
     pub fn path(&self, id: NodeId) -> Arc<str> {
@@ -135,8 +143,10 @@ impl Importer<'_> {
             match body.frames.left_by(id) {
                 Some(frame) => self.import_frame(body, scope, frame).context(place)?,
                 None => {
-                    let imported = self.import_node(body, scope, id, &path).context(place)?;
-                    scope.insert(id, imported);
+                    let device = &body.nodes[id].def.device;
+                    let imported =
+                        self.on_device(device, |this| this.import_node(body, scope, id, &path)).context(place)?;
+                    scope.insert(id, Imported { stage: self.stages.current, ..imported });
                 }
             }
         }

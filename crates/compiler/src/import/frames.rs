@@ -120,6 +120,7 @@ impl Importer<'_> {
     /// Imports a loop whose inputs are in `scope`, and puts its exits there.
     pub(super) fn import_frame(&mut self, body: &Body, scope: &mut Scope, frame: &Frame) -> Result<()> {
         let cond = frame.cond.ok_or_else(|| irregular("it has no LoopCond"))?;
+        self.stage_after(body, scope, &frame.enters, true);
         let (mut entering, mut live) = (Vec::new(), Live::default());
         for &enter in &frame.enters {
             let built = self.build(&body.nodes[enter].def, "")?;
@@ -181,7 +182,7 @@ impl Importer<'_> {
         for &exit in &frame.exits {
             let index = body.variable_left_by(frame, exit).ok_or_else(|| irregular("an Exit has no loop variable"))?;
             let edge = Edge { value: outputs[index], reference: starts[index].reference, live: live.clone() };
-            scope.insert(exit, Imported::of(edge));
+            scope.insert(exit, Imported { stage: self.stages.current, ..Imported::of(edge) });
         }
         Ok(())
     }

@@ -91,18 +91,13 @@ impl Importer<'_> {
     /// Adds a loop with empty blocks, and returns it with its outputs.
     pub(super) fn add_loop(&mut self, initial: &[Value]) -> (Loop, Values) {
         let dtypes: SmallVec<[_; 8]> = initial.iter().map(|&value| self.program.dtype(value)).collect();
-        let cond = self.program.add_block();
-        let outer = self.program.enter(cond);
-        let body = self.program.add_block();
-        self.program.enter(outer);
-        let carried = dtypes.iter().map(|&dtype| self.program.add_parameter(cond, dtype)).collect();
-        let repeat = Loop { carried, cond, body };
+        let repeat = self.program.add_loop_blocks(dtypes.iter().copied());
         let id = self.program.add_node("While", Kind::Loop(repeat.clone()), initial, &dtypes);
         (repeat, self.program.node(id).outputs.clone())
     }
 
     /// Calls a function for the results of the current block.
-    pub(super) fn call_for_results(
+    fn call_for_results(
         &mut self,
         function: &NameAttrList,
         arguments: &[Value],
@@ -158,8 +153,9 @@ impl Importer<'_> {
         let mut roots: Vec<_> = stateful.into_iter().chain(body.sources(results, control_results)).collect();
         body.find_frames(&roots)?;
         roots.retain(|&id| !body.frames.is_inside(id));
-        let mut scope = Scope::new(live.clone());
+        let mut scope = Scope::new(live.clone(), self.stages.current);
         self.import_nodes(&body, &mut scope, &roots)?;
+        self.stage_behind(&scope, &roots);
 
         let mut edges = Vec::new();
         for (index, &result) in results.iter().enumerate() {

@@ -40,7 +40,7 @@ impl Live {
 
 /// The block being filled, with those of its guards that can still take nodes.
 pub(super) struct Level {
-    block: BlockId,
+    pub block: BlockId,
     open: Vec<(Live, BlockId)>,
     /// The branch node of each guard's block.
     guards: rustc_hash::FxHashMap<BlockId, NodeId>,
@@ -49,6 +49,10 @@ pub(super) struct Level {
 impl Level {
     pub fn new(block: BlockId) -> Self {
         Self { block, open: Vec::new(), guards: Default::default() }
+    }
+
+    pub fn close_guards(&mut self) {
+        self.open.clear();
     }
 }
 
@@ -144,7 +148,11 @@ impl Importer<'_> {
         };
         let live = exact.unwrap_or_else(|| Live(SmallVec::from_slice(&[(merged[2], true)])));
         let edge = |value, reference| Edge { value, reference, live: live.clone() };
-        Imported { outputs: vec![edge(merged[0], inputs[0].reference), edge(merged[1], None)], live, failure: None }
+        Imported {
+            outputs: vec![edge(merged[0], inputs[0].reference), edge(merged[1], None)],
+            live,
+            ..Imported::default()
+        }
     }
 
     /// A tensor as a result of the current block: read if it is a reference, and an error if it is dead.

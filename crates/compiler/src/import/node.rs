@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tenrill_graph::{Attrs, Effect, NodeId, Op, Output, PortType, Setup};
+use tenrill_graph::{Attrs, Effect, NodeId, Op, Output, PortType, Setup, Waiting};
 use tenrill_ops::array::identity::{Constant, Identity};
 use tenrill_ops::state::control::Control;
 use tenrill_ops::state::variable_ops::ReadVariable;
@@ -14,7 +14,7 @@ use tenrill_tensor::{DType, Error, Result, bail, ensure, error};
 
 use super::body::{Body, Imported, Scope};
 use super::liveness::Live;
-use super::ops::{Fail, Keep};
+use super::ops::{Component, Fail, Keep};
 use super::{Edge, Importer};
 use crate::program::{Kind, Value, Values};
 
@@ -34,9 +34,14 @@ impl Importer<'_> {
         let node = &body.nodes[id];
         let mut live = scope.live_after(&node.control_inputs);
         if self.graph.signature(&node.def.op).is_err() {
+            self.stage_after(body, scope, &[id], false);
             return Ok(self.import_unknown(body, scope, id, live));
         }
         let built = self.build(&node.def, path)?;
+        let waits = built.op.downcast::<Waiting>().is_some();
+        let has_blocks = matches!(built.op.downcast(), Some(Control::Branch(..) | Control::While { .. }));
+        self.stages.are_needed |= waits;
+        self.stage_after(body, scope, &[id], waits || has_blocks);
         let mut inputs = self.inputs(body, scope, id, &built)?;
         match built.op.downcast::<Control>() {
             Some(Control::Merge) => return Ok(self.merge(inputs, &built.inputs)),
@@ -60,7 +65,7 @@ impl Importer<'_> {
             None if built.op.downcast::<Identity>().is_some() => inputs,
             None => self.import_op(&built, &inputs, &live),
         };
-        Ok(Imported { outputs, live, failure: None })
+        Ok(Imported { outputs, live, ..Imported::default() })
     }
 
     fn import_op(&mut self, built: &Built, inputs: &[Edge], live: &Live) -> Vec<Edge> {
@@ -69,7 +74,7 @@ impl Importer<'_> {
             None => {
                 let held = |port: &PortType| if port.is_ref { DType::Resource } else { port.dtype };
                 let dtypes: SmallVec<[_; 4]> = built.outputs.iter().map(held).collect();
-                let values: Values = inputs.iter().map(|input| input.value).collect();
+                let values: Values = inputs.iter().map(|input| self.on_this_device(input)).collect();
                 self.emit(built.op_name, built.op.clone(), &values, &dtypes, live)
             }
         };
@@ -82,6 +87,14 @@ impl Importer<'_> {
         values.into_iter().zip(&built.outputs).map(edge).collect()
     }
 
+    fn on_this_device(&mut self, input: &Edge) -> Value {
+        if !self.may_have_packed_handles || self.program.dtype(input.value) != DType::Resource {
+            return input.value;
+        }
+        let component = Arc::new(Component(self.devices[self.device].clone()));
+        self.emit("PackedHandle", component, &[input.value], &[DType::Resource], &input.live)[0]
+    }
+
     fn import_unknown(&mut self, body: &Body, scope: &Scope, id: NodeId, mut live: Live) -> Imported {
         let node = &body.nodes[id];
         for input in &node.inputs {
@@ -90,7 +103,7 @@ impl Importer<'_> {
         }
         self.place(&live, &[], true);
         let failure = self.program.add_node("unknown op", Kind::Op(Arc::new(Fail(unknown_op(&node.def.op)))), &[], &[]);
-        Imported { outputs: Vec::new(), live, failure: Some(failure) }
+        Imported { outputs: Vec::new(), live, failure: Some(failure), ..Imported::default() }
     }
 
     pub(super) fn build(&mut self, def: &NodeDef, path: &str) -> Result<Rc<Built>> {
@@ -100,17 +113,11 @@ impl Importer<'_> {
             return Ok(built.clone());
         }
         attrs.validate()?;
+        let device = &if attrs.signature.is_stateful { self.devices[self.device].to_string() } else { String::new() };
         let (op_name, op): (_, Arc<dyn Op>) = match self.graph.registry().get(&def.op) {
-            Ok((op, _)) => (
-                op.name,
-                (op.build)(&Setup {
-                    attrs,
-                    name: &def.name,
-                    path,
-                    device: tenrill_graph::DeviceName::HOST,
-                    resources: self.resources,
-                })?,
-            ),
+            Ok((op, _)) => {
+                (op.name, (op.build)(&Setup { attrs, name: &def.name, path, device, resources: self.resources })?)
+            }
             Err(_) => ("Call", Arc::new(Control::Call(NameAttrList { name: def.op.clone(), attr: def.attr.clone() }))),
         };
         let built = Rc::new(Built { op_name, op, inputs: attrs.input_types()?, outputs: attrs.output_types()? });

@@ -1,5 +1,6 @@
 //! The ops that only the importer makes.
 
+use tenrill_graph::DeviceName;
 use tenrill_graph::prelude::*;
 use tenrill_ops::state::control::Selector;
 use tenrill_proto::NameAttrList;
@@ -118,6 +119,24 @@ impl Op for Keep {
 
     fn effect(&self) -> Effect {
         Effect::Writes
+    }
+}
+
+/// A resource that stands for another on each device.
+pub struct PackedHandle(pub Vec<(DeviceName, Tensor)>);
+
+/// This device's part of a packed handle. Any other handle stays as it is.
+pub struct Component(pub DeviceName);
+
+impl Op for Component {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(facts![inputs[0].like()])
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let Ok(PackedHandle(parts)) = inputs[0].object() else { return Ok(outputs![inputs.take(0)]) };
+        let part = parts.iter().find(|(device, _)| *device == self.0);
+        Ok(outputs![part.ok_or_else(|| error!("the packed handle has nothing on {}", self.0))?.1.clone()])
     }
 }
 

@@ -15,7 +15,10 @@ use crate::program::{Program, Value};
 pub fn freeze_variables(program: &mut Program) -> Result<Vec<(Tensor, Snapshot)>> {
     let nodes = program.descendants(Program::ROOT);
     // A handle that is fed, or a function that is not inlined, could write to any variable.
-    if program.parameters.iter().any(|&parameter| program.dtype(parameter) == DType::Resource)
+    if program
+        .parameters
+        .iter()
+        .any(|&parameter| program.dtype(parameter) == DType::Resource && program.uses(parameter) > 0)
         || nodes.iter().any(|&id| program.op::<RecursiveCall>(id).is_some())
     {
         return Ok(Vec::new());

@@ -30,6 +30,7 @@ use tenrill_ops::state::variable::Snapshot;
 use tenrill_tensor::Result;
 
 use self::simplify::simplify;
+use crate::Stage;
 use crate::program::Program;
 
 type Pass = fn(&mut Program) -> Result<()>;
@@ -63,10 +64,19 @@ const REWRITES: &[Pass] = &[
     elementwise::fuse_elementwise,
 ];
 
-/// Rewrites a program for any sizes of its parameters. It is valid while the returned snapshots are current.
-pub fn optimize(program: &mut Program, pool: Pool) -> Result<Vec<Snapshot>> {
+/// Rewrites programs for any sizes of their parameters. They are valid while the returned snapshots are current.
+pub fn optimize(stages: &mut [Stage<Program>], pool: Pool) -> Result<Vec<Snapshot>> {
+    let mut snapshots = Vec::new();
+    for (index, stage) in stages.iter_mut().enumerate() {
+        // A variable may change while a later stage waits to begin.
+        snapshots.extend(optimize_program(&mut stage.work, index == 0, pool)?);
+    }
+    Ok(snapshots)
+}
+
+fn optimize_program(program: &mut Program, may_freeze: bool, pool: Pool) -> Result<Vec<Snapshot>> {
     simplify(program)?;
-    let frozen = freeze::freeze_variables(program)?;
+    let frozen = if may_freeze { freeze::freeze_variables(program)? } else { Vec::new() };
     REWRITES.iter().try_for_each(|pass| pass(program))?;
     let snapshots = frozen.iter().map(|(_, snapshot)| snapshot.clone()).collect();
     prepare::prepare_kernels(program, frozen, pool)?;

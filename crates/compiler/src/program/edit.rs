@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tenrill_graph::{Dim, Effect, Fact, Op};
 use tenrill_tensor::{ByteString, DType, Result, Tensor};
 
-use super::{Block, BlockId, Kind, Node, NodeId, Origin, Program, Value, ValueInfo, Values};
+use super::{Block, BlockId, Kind, Loop, Node, NodeId, Origin, Program, Value, ValueInfo, Values};
 
 /// Equal constants up to this size are one value, so that the nodes that use them can be merged.
 const SMALL_CONSTANT_BYTES: usize = 256;
@@ -130,6 +130,15 @@ impl Program {
         let end = self.create_node(block, "Yield", Kind::Yield);
         self.blocks.push(Block { parent: Some(self.cursor.0), nodes: Vec::new(), end });
         block
+    }
+
+    /// Adds the empty blocks of a loop, and its variables.
+    pub fn add_loop_blocks(&mut self, dtypes: impl Iterator<Item = DType>) -> Loop {
+        let cond = self.add_block();
+        let outer = self.enter(cond);
+        let body = self.add_block();
+        self.enter(outer);
+        Loop { carried: dtypes.map(|dtype| self.add_parameter(cond, dtype)).collect(), cond, body }
     }
 
     pub fn set_results(&mut self, block: BlockId, results: &[Value]) {

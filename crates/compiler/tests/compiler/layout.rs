@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use tenrill_compiler::program::Value;
-use tenrill_compiler::{Program, optimize};
+use tenrill_compiler::{Program, Stage, optimize};
 use tenrill_graph::{Dim, Dims, Fact, Op, Standalone};
 use tenrill_kernels::Pool;
 use tenrill_ops::array::fill::FillLike;
@@ -85,7 +85,9 @@ impl Sketch {
         let mut program = self.program.clone();
         program.set_results(Program::ROOT, results);
         let before = program.to_string();
-        optimize(&mut program, Pool::SERIAL).unwrap();
+        let mut stages = [Stage { work: program, device: 0, after: Vec::new() }];
+        optimize(&mut stages, Pool::SERIAL).unwrap();
+        let [Stage { work: program, .. }] = stages;
         let mut values: HashMap<_, _> = program.parameters.iter().map(|p| (*p, self.samples[p].clone())).collect();
         let read =
             |values: &HashMap<_, Tensor>, value| program.constant(value).unwrap_or_else(|| &values[&value]).clone();

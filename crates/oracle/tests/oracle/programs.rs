@@ -1,7 +1,7 @@
 //! Whole graphs with state and control flow give TensorFlow's results, however they are compiled and run.
 
-use tenrill_compiler::{Feed, import_run, optimize};
-use tenrill_graph::{Graph, PartialShape, Resources};
+use tenrill_compiler::{Environment, Feed, Goal, import, optimize};
+use tenrill_graph::{DeviceName, Graph, PartialShape, Resources};
 use tenrill_kernels::Pool;
 use tenrill_oracle::prelude::*;
 use tenrill_proto::{GraphDef, Message};
@@ -60,10 +60,14 @@ fn the_same_graph_always_gives_the_same_program() {
             output: find(name),
             dtype,
             shape: PartialShape::of_rank(rank),
+            handle: None,
         });
-        let mut program = import_run(&graph, &Resources::default(), &feeds, &[find("out")], &[]).unwrap();
-        optimize(&mut program, Pool::SERIAL).unwrap();
-        program.to_string()
+        let devices = &[DeviceName::local("CPU", 0)];
+        let goal = Goal { nodes: graph.nodes(), feeds: &feeds, fetches: &[find("out")], ..Default::default() };
+        let mut stages =
+            import(Environment { graph: &graph, resources: &Resources::default(), devices }, &goal).unwrap();
+        optimize(&mut stages, Pool::SERIAL).unwrap();
+        stages[0].work.to_string()
     };
     let files = std::fs::read_dir(fixture("programs")).unwrap().map(|entry| entry.unwrap().path());
     for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "pb")) {
