@@ -85,6 +85,11 @@ impl Sessions {
         }
     }
 
+    /// Gives Tenrill another form of the graph, with and without optimization.
+    pub fn on_graph(self, graph_def: &GraphDef) -> Self {
+        Self { ours: Self::of_graph(graph_def).ours, ..self }
+    }
+
     pub fn run(&mut self) -> Run<'_> {
         Run { sessions: self, request: wire::Run::default(), comparison: Comparison::default() }
     }

@@ -18,7 +18,8 @@ fn libraries() -> Vec<Library> {
         .collect()
 }
 
-fn check_programs(version: &str) {
+/// `scatter` spreads the nodes over devices, which TensorFlow is not asked to do.
+fn check_programs(version: &str, scatter: bool) {
     let files = std::fs::read_dir(fixture("programs")).unwrap().map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = files.filter(|file| file.to_string_lossy().ends_with(&format!("{version}.pb"))).collect();
     files.sort();
@@ -27,6 +28,12 @@ fn check_programs(version: &str) {
         println!("{}", file.display());
         let graph_def = GraphDef::decode(&std::fs::read(&file).unwrap()[..]).unwrap();
         let mut sessions = Sessions::of_graph(&graph_def).on(libraries());
+        if scatter {
+            let mut random = fastrand::Rng::with_seed(graph_def.node.len() as u64);
+            let mut scattered = graph_def.clone();
+            scattered.node.iter_mut().for_each(|node| node.device = format!("/cpu:{}", random.usize(..3)));
+            sessions = sessions.on_graph(&scattered);
+        }
         sessions.run().target("init").check();
         // The first updates thaw variables that were compiled in; after those they are inputs.
         for runs in [&RUNS[..], &RUNS[..3], &RUNS[..1], &RUNS[..3]] {
@@ -42,12 +49,18 @@ fn check_programs(version: &str) {
 
 #[test]
 fn with_switch_and_merge() {
-    check_programs("v1");
+    check_programs("v1", false);
 }
 
 #[test]
 fn with_functional_control_flow() {
-    check_programs("v2");
+    check_programs("v2", false);
+}
+
+#[test]
+fn on_several_devices() {
+    check_programs("v1", true);
+    check_programs("v2", true);
 }
 
 #[test]
