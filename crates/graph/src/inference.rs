@@ -91,6 +91,9 @@ impl<'a> Inference<'a> {
         let inputs: SmallVec<[_; 4]> = node.inputs.iter().map(|&input| known.fact(input)).collect();
         match def.op.as_str() {
             "PartitionedCall" | "StatefulPartitionedCall" => return Ok(self.call(&attrs.get("f")?, &inputs)),
+            "If" | "StatelessIf" | "Case" | "StatelessCase" | "While" | "StatelessWhile" => {
+                return Ok(attrs.get::<Vec<PartialShape>>("output_shapes")?.into_iter().map(Fact::new).collect());
+            }
             // It is there to be fed, so its default says nothing.
             "PlaceholderWithDefault" => {
                 let shape: PartialShape = attrs.get("shape")?;

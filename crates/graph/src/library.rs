@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use tenrill_proto::attr_value::Value;
 use tenrill_proto::{Bytes, FunctionDef, FunctionDefLibrary, GradientDef, Message, OpDef, from_binary};
 use tenrill_tensor::{Result, ensure, error};
+
+use crate::AttrMap;
 
 /// An encoded `FunctionDef`. Clones share it.
 #[derive(Clone)]
@@ -154,5 +157,56 @@ impl Library {
     /// The name of the function that computes this one's gradient.
     pub fn gradient(&self, name: &str) -> Option<&str> {
         self.gradients.get(name).map(String::as_str)
+    }
+
+    /// A function with those that it can come to call, and their gradients.
+    pub fn needed_by(&self, name: &str) -> Result<Self> {
+        let (mut needed, mut pending) = (Self::default(), vec![name.to_owned()]);
+        while let Some(name) = pending.pop() {
+            let function = self.get(&name)?;
+            if needed.functions.insert(name.clone(), function.clone()).is_none() {
+                self.visit_callees(&mut function.definition()?, &mut |callee| pending.push(callee.clone()));
+                if let Some(gradient) = self.gradients.get(&name) {
+                    needed.gradients.insert(name, gradient.clone());
+                    pending.push(gradient.clone());
+                }
+            }
+        }
+        Ok(needed)
+    }
+
+    /// The same functions with longer names, so that they can stand beside another model's.
+    pub fn with_suffix(&self, suffix: &str) -> Result<Self> {
+        let gradients =
+            self.gradients.iter().map(|(name, gradient)| (name.clone() + suffix, gradient.clone() + suffix));
+        let mut renamed = Self { gradients: gradients.collect(), ..Self::default() };
+        for function in self.functions() {
+            let mut definition = function.definition()?;
+            definition.signature.get_or_insert_default().name.push_str(suffix);
+            self.visit_callees(&mut definition, &mut |callee| callee.push_str(suffix));
+            renamed.insert(Function::new(&definition))?;
+        }
+        Ok(renamed)
+    }
+
+    /// Visits each mention of one of these functions.
+    fn visit_callees(&self, definition: &mut FunctionDef, visit: &mut dyn FnMut(&mut String)) {
+        for node in &mut definition.node_def {
+            self.visit_call(&mut node.op, &mut node.attr, visit);
+        }
+    }
+
+    fn visit_call(&self, name: &mut String, attrs: &mut AttrMap, visit: &mut dyn FnMut(&mut String)) {
+        if self.contains(name) {
+            visit(name);
+        }
+        for attr in attrs.values_mut() {
+            let functions = match &mut attr.value {
+                Some(Value::Func(function)) => std::slice::from_mut(&mut **function),
+                Some(Value::List(list)) => &mut list.func[..],
+                _ => &mut [],
+            };
+            functions.iter_mut().for_each(|function| self.visit_call(&mut function.name, &mut function.attr, visit));
+        }
     }
 }

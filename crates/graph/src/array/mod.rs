@@ -12,6 +12,8 @@ mod builder;
 mod call;
 mod methods;
 mod operators;
+mod trace;
+mod tracer;
 
 use std::any::Any;
 use std::fmt;
@@ -25,6 +27,8 @@ pub use self::attr::{Attr, AttrItem};
 pub use self::backward::{Backward, Derivative, Gradient, Gradients, IntoGradient, Rule, Slices};
 pub use self::builder::{Builder, Entered, current_builder, enter, set_default_builder};
 pub use self::call::{Call, CallBuilder, call};
+pub use self::trace::{Trace, Traceable, cond, while_loop};
+pub use self::tracer::{Tracer, is_tracing};
 use crate::{Fact, PartialShape};
 
 /// A tensor on a device, or one that is being traced. A clone is the same array.
