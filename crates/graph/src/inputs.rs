@@ -16,13 +16,21 @@ pub enum Operand {
 pub struct Inputs<'a> {
     operands: &'a [Operand],
     constants: &'a [Tensor],
+    /// The constants, where there are none above.
+    lent: &'a [&'a Tensor],
     values: &'a mut [Option<Tensor>],
 }
 
 impl<'a> Inputs<'a> {
     #[inline]
     pub fn new(operands: &'a [Operand], constants: &'a [Tensor], values: &'a mut [Option<Tensor>]) -> Self {
-        Self { operands, constants, values }
+        Self { operands, constants, lent: &[], values }
+    }
+
+    /// For constants that are not side by side.
+    #[inline]
+    pub fn lending(operands: &'a [Operand], lent: &'a [&'a Tensor], values: &'a mut [Option<Tensor>]) -> Self {
+        Self { operands, constants: &[], lent, values }
     }
 
     #[inline]
@@ -62,7 +70,7 @@ impl std::ops::Index<usize> for Inputs<'_> {
     #[inline]
     fn index(&self, index: usize) -> &Tensor {
         match self.operands[index] {
-            Operand::Constant(index) => &self.constants[index as usize],
+            Operand::Constant(index) => self.constants.get(index as usize).unwrap_or_else(|| self.lent[index as usize]),
             Operand::Shared(slot) | Operand::Last(slot) => {
                 self.values[slot as usize].as_ref().expect("an input is not read after it is taken")
             }

@@ -75,7 +75,7 @@ impl Setup<'_> {
 
     /// State that belongs to this node in this session, whichever plan runs it.
     pub fn state<T: Any + Send + Sync>(&self, create: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        self.resources.get_or_create(self.device, "\0node", self.path, create)
+        self.resources.get_or_create(self.device, Resources::NODE_STATE, self.path, create)
     }
 }
 

@@ -14,6 +14,14 @@ type Resource = Arc<dyn Any + Send + Sync>;
 pub struct Resources(Mutex<FxHashMap<(TypeId, [String; 3]), Resource>>);
 
 impl Resources {
+    /// The container of what belongs to one node.
+    pub(crate) const NODE_STATE: &str = "\0node";
+
+    /// Forgets the [state](crate::Setup::state) of the nodes whose paths `is_gone` picks.
+    pub fn forget_state(&self, is_gone: impl Fn(&str) -> bool) {
+        self.0.lock().retain(|(_, [_, container, path]), _| container != Self::NODE_STATE || !is_gone(path));
+    }
+
     pub fn get_or_create<T: Any + Send + Sync>(
         &self,
         device: &str,

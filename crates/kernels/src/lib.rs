@@ -2,6 +2,7 @@
 
 pub mod copy;
 pub mod elementwise;
+mod fork;
 pub mod interpolate;
 pub mod math;
 pub mod normalize;
@@ -13,4 +14,5 @@ pub mod scratch;
 pub mod simd;
 pub mod spectrum;
 
+pub use fork::fork_generation;
 pub use pool::{Pool, RunGuard};

@@ -119,22 +119,36 @@ impl Pool {
         if let Some(workers) = counted_in {
             workers.runs.fetch_add(1, Relaxed);
         }
-        let host_mode = FloatMode::current();
-        FloatMode::FLUSH_DENORMALS.install();
-        RunGuard { counted_in, host_mode, on_this_thread: PhantomData }
+        RunGuard::new(counted_in)
+    }
+
+    /// Like [`Pool::enter`], for work so short that counting it as a run would be much of its cost.
+    #[inline]
+    pub fn enter_briefly(self) -> RunGuard {
+        RunGuard::new(None)
     }
 }
 
 /// Ends a run when dropped, and puts the host's floating-point mode back. See [`Pool::enter`].
 #[must_use]
 pub struct RunGuard {
-    /// `None` for a run nested in another.
+    /// `None` for a brief run, or one nested in another.
     counted_in: Option<&'static Workers>,
     host_mode: FloatMode,
     on_this_thread: PhantomData<*const ()>,
 }
 
+impl RunGuard {
+    #[inline]
+    fn new(counted_in: Option<&'static Workers>) -> Self {
+        let host_mode = FloatMode::current();
+        FloatMode::FLUSH_DENORMALS.install();
+        Self { counted_in, host_mode, on_this_thread: PhantomData }
+    }
+}
+
 impl Drop for RunGuard {
+    #[inline]
     fn drop(&mut self) {
         self.host_mode.install();
         if let Some(workers) = self.counted_in {

@@ -4,7 +4,7 @@ use std::hint::spin_loop;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::IN_JOB;
 use super::job::Job;
+use crate::fork_generation;
 
 /// Long enough to bridge the serial steps of a model, and short enough that an idle process is idle.
 const SPIN_TIME: Duration = Duration::from_micros(200);
@@ -33,23 +34,27 @@ pub(super) struct Workers {
     workers: Box<[Worker]>,
     /// How many threads are inside `Pool::enter`.
     pub(super) runs: AtomicUsize,
+    /// A forked child has none of its parent's threads, so it starts with fresh mailboxes.
+    generation: usize,
 }
 
 impl Workers {
     #[inline]
     pub(super) fn shared() -> &'static Workers {
+        let known = SHARED.load(Acquire);
         // SAFETY: the pointer is null or comes from a leaked box.
-        unsafe { SHARED.load(Acquire).as_ref() }.unwrap_or_else(Workers::create)
+        let workers = unsafe { known.as_ref() }.filter(|workers| workers.generation == fork_generation());
+        workers.unwrap_or_else(|| Workers::replace(known))
     }
 
     /// Takes no lock, since one that is held during `fork` would never be released in the child.
     #[cold]
-    fn create() -> &'static Workers {
-        forget_workers_after_fork();
+    fn replace(known: *mut Workers) -> &'static Workers {
         let cores = thread::available_parallelism().map_or(1, usize::from).min(MAX_SEATS);
         let workers = (1..cores).map(|_| Worker { mailbox: AtomicUsize::new(ASLEEP), thread: OnceLock::new() });
-        let created = Box::into_raw(Box::new(Workers { workers: workers.collect(), runs: AtomicUsize::new(0) }));
-        if SHARED.compare_exchange(ptr::null_mut(), created, AcqRel, Acquire).is_err() {
+        let created = Workers { workers: workers.collect(), runs: AtomicUsize::new(0), generation: fork_generation() };
+        let created = Box::into_raw(Box::new(created));
+        if SHARED.compare_exchange(known, created, AcqRel, Acquire).is_err() {
             // SAFETY: another thread won, so the box was never shared.
             drop(unsafe { Box::from_raw(created) });
         }
@@ -82,21 +87,6 @@ impl Workers {
         job.work(0);
         for (index, worker) in helpers.iter().enumerate() {
             worker.retract_or_await(offer(index + 1));
-        }
-    }
-}
-
-/// A forked child has none of its parent's threads, so it starts with fresh mailboxes.
-fn forget_workers_after_fork() {
-    static REGISTERED: AtomicBool = AtomicBool::new(false);
-    if !REGISTERED.swap(true, AcqRel) {
-        #[cfg(unix)]
-        {
-            extern "C" fn in_child() {
-                SHARED.store(ptr::null_mut(), Release);
-            }
-            // SAFETY: the handler only stores to an atomic, which is allowed between `fork` and `exec`.
-            unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         }
     }
 }
