@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use tenrill_kernels::Pool;
+use tenrill_kernels::reduce::{FloatFold, Fold};
+use tenrill_kernels::{Pool, scratch};
 
 use crate::block::MAX_ROWS;
 use crate::pack::{Layout, Panels, Weights};
+use crate::vector::odd_lines;
 
 /// Fewer multiply-adds than this are done sooner than they are handed to another thread.
 const WORK_PER_TASK: usize = 200_000;
@@ -84,5 +86,22 @@ pub(crate) fn run(
     let col_parts = (tasks / row_parts).min(count);
     pool.run(row_parts * col_parts, &|index| {
         task(share(rows, row_parts, index / col_parts), share(count, col_parts, index % col_parts));
+    });
+}
+
+type SumTask<'a> = &'a (dyn Fn(Range<usize>, &mut [f32]) + Sync);
+
+/// Writes the sum of `terms` arrays to `out`. `task` writes the sum of a range of them, and all take `work`.
+pub(crate) fn sum(pool: Pool, terms: usize, work: usize, out: &mut [f32], task: SumTask) {
+    let (tasks, len) = (tasks_for(pool, work).min(terms), out.len());
+    if tasks <= 1 {
+        return task(0..terms, out);
+    }
+    let stride = odd_lines(len);
+    scratch::with(tasks * stride, |sums| {
+        pool.chunks(sums, stride, |index, sums| task(share(terms, tasks, index), &mut sums[..len]));
+        pool.rows(out, 1, tasks * len / 8, &|part, out| {
+            FloatFold::Sum.columns(&sums[part.start..], stride, tasks, out)
+        });
     });
 }

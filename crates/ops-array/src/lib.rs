@@ -1,6 +1,7 @@
 //! Ops that make, reshape and move elements.
 #![forbid(unsafe_code)]
 
+mod backward;
 pub mod band;
 mod bitcast;
 pub mod blocks;
@@ -39,6 +40,7 @@ use tenrill_graph::OpType;
 pub use transpose::transpose;
 
 pub static FAMILIES: &[&[OpType]] = &[
+    backward::OPS,
     band::OPS,
     bitcast::OPS,
     blocks::OPS,

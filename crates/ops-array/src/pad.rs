@@ -52,13 +52,18 @@ pub fn pad(input: &Tensor, paddings: &[[usize; 2]], value: Option<&Tensor>, pool
     Ok(output)
 }
 
+pub(crate) fn ensure_mirrors(axis: usize, len: usize, [before, after]: [usize; 2], skip: usize) -> Result<()> {
+    let most = len.saturating_sub(skip);
+    ensure!(before.max(after) <= most, "axis {axis} of size {len} can mirror {most}, not {before} and {after}");
+    Ok(())
+}
+
 /// `skip` is 1 where the edge is not repeated.
 fn mirror(input: &Tensor, paddings: &[[usize; 2]], skip: usize, pool: Pool) -> Result<Tensor> {
     let shape = Dim::concrete(&padded(Dim::slice(input.shape()), Dim::slice(paddings.as_flattened()))?)?;
     let mut inside = Layout::of(&shape);
     for (axis, (&[before, after], &len)) in paddings.iter().zip(input.shape()).enumerate() {
-        let most = len.saturating_sub(skip);
-        ensure!(before.max(after) <= most, "axis {axis} of size {len} can mirror {most}, not {before} and {after}");
+        ensure_mirrors(axis, len, [before, after], skip)?;
         inside.slice(axis, before, len, 1);
     }
     let mut output = Tensor::allocate(input.dtype(), &shape)?;

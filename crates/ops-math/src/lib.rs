@@ -8,6 +8,7 @@ mod binary;
 mod cast;
 mod compare;
 mod complex;
+mod formula;
 mod loops;
 mod reduce;
 mod scan;
@@ -20,10 +21,11 @@ pub use binary::{Binary, binary};
 pub use cast::{Cast, cast};
 pub use compare::{Compare, Logical};
 pub use complex::ComplexPart;
-pub use reduce::{Reduce, Reduction};
+pub use formula::Formula;
+pub use reduce::{Reduce, Reduction, sum};
 pub use select::{ClipByValue, Select};
 pub use softmax::Softmax;
-pub use sums::{AddN, BiasAdd};
+pub use sums::{AddN, BiasAdd, BiasAddGrad};
 pub use tenrill_kernels::elementwise::{BinaryFn, Comparison, UnaryFn};
 pub use tenrill_kernels::math::Activation;
 pub use unary::Unary;
@@ -35,6 +37,7 @@ pub static FAMILIES: &[&[OpType]] = &[
     cast::OPS,
     compare::OPS,
     complex::OPS,
+    formula::OPS,
     reduce::OPS,
     scan::OPS,
     select::OPS,

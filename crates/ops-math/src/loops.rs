@@ -29,30 +29,41 @@ pub(crate) fn broadcast_fact(inputs: &[&Fact]) -> Result<Fact> {
     Ok(Fact::new(shape))
 }
 
-/// Applies a function to float32 inputs that broadcast to `shape`, in the buffer of one of them if that is free.
+/// A float32 result of this shape, and which input gave its buffer, if one was free.
 #[inline]
-pub(crate) fn apply_f32(function: Function, inputs: &mut Inputs, shape: &[usize], pool: Pool) -> Result<Tensor> {
+fn result_f32(inputs: &mut Inputs, shape: &[usize]) -> Result<(Tensor, Option<usize>)> {
     let reused = (0..inputs.len()).find(|&index| inputs.is_reusable(index) && inputs[index].shape().iter().eq(shape));
-    let mut result = match reused {
+    let result = match reused {
         Some(index) => inputs.take(index),
         None => Tensor::allocate(DType::F32, shape)?,
     };
-    let out = result.values_mut()?;
-    let (mut sources, mut flat) = ([Source::Output(0); 3], true);
+    Ok((result, reused))
+}
+
+/// Applies a function to float32 inputs that broadcast to `shape`, in the buffer of one of them if that is free.
+#[inline]
+pub(crate) fn apply_f32(function: Function, inputs: &mut Inputs, shape: &[usize], pool: Pool) -> Result<Tensor> {
+    let len = element_count(shape)?;
+    if inputs.iter().any(|input| input.len() != 1 && input.len() != len) {
+        return run_f32(&Program::single(function), inputs, shape, pool);
+    }
+    let (mut result, reused) = result_f32(inputs, shape)?;
+    let mut sources = [Source::Output(0); 3];
     for index in (0..inputs.len()).filter(|&index| Some(index) != reused) {
-        let values = inputs[index].values()?;
-        flat &= values.len() == 1 || values.len() == out.len();
-        sources[index] = Source::Slice(values);
+        sources[index] = Source::Slice(inputs[index].values()?);
     }
-    let sources = &sources[..inputs.len()];
-    if flat {
-        function.apply(pool, sources, out);
-    } else {
-        let view = |index| View::dense(if Some(index) == reused { shape } else { inputs[index].shape() });
-        let views: SmallVec<[View; 3]> = (0..inputs.len()).map(view).collect();
-        let program = Program::single(function);
-        program.run(pool, &program.tiling(shape, &views, 0), sources, &mut [out.into()]);
-    }
+    function.apply(pool, &sources[..inputs.len()], result.values_mut()?);
+    Ok(result)
+}
+
+/// Like [`apply_f32`], for a program with one output.
+pub(crate) fn run_f32(program: &Program, inputs: &mut Inputs, shape: &[usize], pool: Pool) -> Result<Tensor> {
+    let views: SmallVec<[View; 3]> = inputs.iter().map(|input| View::dense(input.shape())).collect();
+    let (mut result, reused) = result_f32(inputs, shape)?;
+    let source =
+        |index| if Some(index) == reused { Ok(Source::Output(0)) } else { inputs[index].values().map(Source::Slice) };
+    let sources = (0..inputs.len()).map(source).collect::<Result<SmallVec<[Source; 3]>>>()?;
+    program.run(pool, &program.tiling(shape, &views, 0), &sources, &mut [result.values_mut()?.into()]);
     Ok(result)
 }
 

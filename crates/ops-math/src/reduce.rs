@@ -1,5 +1,6 @@
 //! Reductions over axes.
 
+use tenrill_graph::Standalone;
 use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::BinaryFn;
 use tenrill_kernels::reduce::{Along, FloatFold, Fold, Monoid, position_of_best, reduce};
@@ -135,6 +136,12 @@ impl Reduce {
             (dtype, reduction) => no_kernel(reduction, dtype),
         }
     }
+}
+
+/// The sum over these axes, which are dropped.
+pub fn sum(input: Tensor, axes: &[i64], pool: Pool) -> Result<Tensor> {
+    let op: &dyn Op = &Reduce { reduction: Reduction::Sum, keep_dims: false };
+    Ok(op.evaluate([input, Tensor::vector(axes)?], &Standalone(pool))?.remove(0))
 }
 
 fn fold_tensor<T: Element + Copy>(

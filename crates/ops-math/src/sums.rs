@@ -3,8 +3,8 @@
 use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::BinaryFn;
 
-use crate::binary;
 use crate::cast::{computing_dtype, run_in};
+use crate::{binary, sum};
 
 pub const OPS: &[OpType] = &[
     op!(
@@ -20,6 +20,11 @@ pub const OPS: &[OpType] = &[
     op!("BiasAddV1", "(value: T, bias: T) -> (output: T) where T: {floats, integers, complex, quantized}", |_| {
         BiasAdd { channels_first: false }
     }),
+    op!(
+        "BiasAddGrad",
+        "(out_backprop: T) -> (output: T) where T: {floats, integers, complex, quantized}; data_format: {'NHWC', 'NCHW'} = 'NHWC'",
+        |node| BiasAddGrad { channels_first: node.get::<&str>("data_format")? == "NCHW" }
+    ),
 ];
 
 pub struct AddN;
@@ -75,5 +80,35 @@ impl Op for BiasAdd {
             bias = bias.reshape(&shape)?;
         }
         Ok(outputs![binary(BinaryFn::Add, inputs.take(0), bias, host.pool())?])
+    }
+}
+
+/// Sums over every axis but that of the channels.
+pub struct BiasAddGrad {
+    pub channels_first: bool,
+}
+
+impl BiasAddGrad {
+    fn channel_axis(&self, shape: &[Dim]) -> Result<usize> {
+        ensure!(shape.len() >= 2, "the gradient must have at least two axes, got shape {shape:?}");
+        Ok(if self.channels_first { 1 } else { shape.len() - 1 })
+    }
+
+    /// The axes that are summed over.
+    pub fn axes(&self, shape: &[Dim]) -> Result<Integers> {
+        let kept = self.channel_axis(shape)? as i64;
+        Ok((0..shape.len() as i64).filter(|&axis| axis != kept).collect())
+    }
+}
+
+impl Op for BiasAddGrad {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        let Some(dims) = inputs[0].dims() else { return Ok(facts![Fact::of_rank(1)]) };
+        Ok(facts![Fact::new([dims[self.channel_axis(dims)?]])])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let axes = self.axes(Dim::slice(inputs[0].shape()))?;
+        Ok(outputs![sum(inputs.take(0), &axes, host.pool())?])
     }
 }

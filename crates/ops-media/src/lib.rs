@@ -13,7 +13,8 @@ mod wav;
 
 use tenrill_graph::OpType;
 
-pub static FAMILIES: &[&[OpType]] = &[audio::OPS, fourier::OPS, resize::OPS, suppression::OPS, wav::OPS];
+pub static FAMILIES: &[&[OpType]] =
+    &[audio::OPS, fourier::OPS, resize::OPS, resize::GRADIENT_OPS, suppression::OPS, wav::OPS];
 
 /// How many rows of this many elements are worth one task of the pool.
 fn rows_per_task(row_len: usize) -> usize {

@@ -6,10 +6,15 @@ mod batch_norm;
 mod conv;
 mod einsum;
 mod equation;
+mod form;
 mod layer;
 mod linear;
+mod local_response;
+mod loss;
 mod matmul;
+mod morphology;
 mod perceptron;
+mod places;
 mod pooling;
 mod window;
 
@@ -26,4 +31,14 @@ pub use pooling::{Pooling, Statistic};
 use tenrill_graph::OpType;
 pub use window::{Layout, Padding, Window};
 
-pub static FAMILIES: &[&[OpType]] = &[batch_norm::OPS, conv::OPS, einsum::OPS, matmul::OPS, pooling::OPS];
+pub static FAMILIES: &[&[OpType]] = &[
+    batch_norm::OPS,
+    conv::OPS,
+    einsum::OPS,
+    local_response::OPS,
+    loss::OPS,
+    matmul::OPS,
+    morphology::OPS,
+    pooling::OPS,
+    pooling::GRADIENT_OPS,
+];

@@ -13,8 +13,8 @@ pub enum Layout {
 impl Layout {
     pub(crate) fn of(node: &Setup) -> Result<Self> {
         match node.get_or("data_format", "NHWC")? {
-            "NHWC" | "NDHWC" => Ok(Self::ChannelsLast),
-            "NCHW" | "NCDHW" => Ok(Self::ChannelsFirst),
+            "NHWC" | "NDHWC" | "CHANNELS_LAST" => Ok(Self::ChannelsLast),
+            "NCHW" | "NCDHW" | "CHANNELS_FIRST" => Ok(Self::ChannelsFirst),
             other => bail!("data format {other} is not supported"),
         }
     }
@@ -29,11 +29,38 @@ impl Layout {
         if self == Self::ChannelsLast { [batch, rows, cols, channels] } else { [batch, channels, rows, cols] }
     }
 
-    /// Strides, dilations or window sizes: four positive numbers, as batch, rows, columns and channels.
-    pub(crate) fn steps(self, name: &str, values: &[i64]) -> Result<[usize; 4]> {
-        let steps = <[i64; 4]>::try_from(values).ok().filter(|steps| steps.iter().all(|&step| in_range(step, 1)));
-        let steps = steps.ok_or_else(|| error!("{name} must be four positive int32 values, got {values:?}"))?;
-        Ok(self.to_nhwc(steps.map(|step| step as usize)))
+    /// [`to_nhwc`](Self::to_nhwc) for two or more axes.
+    pub(crate) fn channels_to_last<T: Copy>(self, axes: &[T]) -> SmallVec<[T; 5]> {
+        let mut axes = SmallVec::from_slice(axes);
+        axes[1..].rotate_left((self == Self::ChannelsFirst).into());
+        axes
+    }
+
+    pub(crate) fn channels_from_last<T: Copy>(self, axes: &[T]) -> SmallVec<[T; 5]> {
+        let mut axes = SmallVec::from_slice(axes);
+        axes[1..].rotate_right((self == Self::ChannelsFirst).into());
+        axes
+    }
+
+    /// Strides, dilations or window sizes: a positive number for each of `N` axes, given back with channels last.
+    pub(crate) fn steps<const N: usize>(self, name: &str, values: &[i64]) -> Result<[usize; N]> {
+        let are_valid = values.len() == N && values.iter().all(|&step| in_range(step, 1));
+        ensure!(are_valid, "{name} must be {N} positive int32 values, got {values:?}");
+        let steps = self.channels_to_last(values);
+        Ok(std::array::from_fn(|axis| steps[axis] as usize))
+    }
+
+    /// The [`steps`](Self::steps) of an attr, which are 1 if the op lacks it, and must be for batch and channels.
+    pub(crate) fn spatial_steps<const N: usize>(self, node: &Setup, name: &str) -> Result<[usize; N]> {
+        let values = Some(node.get_or(name, Vec::new())?).filter(|values| !values.is_empty() || name == "strides");
+        let Some(values) = values else { return Ok([1; N]) };
+        let steps = self.steps::<N>(name, &values)?;
+        ensure!(
+            steps[0] == 1 && steps[N - 1] == 1,
+            Unimplemented,
+            "{name} must be 1 for batch and channels: {values:?}"
+        );
+        Ok(steps)
     }
 }
 
@@ -83,12 +110,7 @@ impl Window {
     /// Reads a convolution's `data_format`, `strides`, `dilations`, `padding` and `explicit_paddings`.
     pub fn of(node: &Setup) -> Result<Self> {
         let layout = Layout::of(node)?;
-        let spatial = |name| -> Result<_> {
-            let values = node.get_or(name, vec![1; 4])?;
-            let [batch, rows, cols, channels] = layout.steps(name, &values)?;
-            ensure!(batch == 1 && channels == 1, Unimplemented, "{name} must be 1 for batch and channels: {values:?}");
-            Ok([rows, cols])
-        };
+        let spatial = |name| layout.spatial_steps(node, name).map(|[_, rows, cols, _]| [rows, cols]);
         let (strides, dilations) = (spatial("strides")?, spatial("dilations")?);
         Ok(Self { layout, strides, dilations, padding: Padding::of(node, layout)? })
     }
@@ -106,7 +128,7 @@ impl Window {
         Ok(Geometry { batch, rows: self.axis(0, rows, taps[0])?, cols: self.axis(1, cols, taps[1])? })
     }
 
-    fn axis(&self, axis: usize, input: usize, taps: usize) -> Result<Axis> {
+    pub(crate) fn axis(&self, axis: usize, input: usize, taps: usize) -> Result<Axis> {
         let too_large = || error!("a window of {taps} on an axis of {input} is too large");
         let output = self.positions(axis, input.into(), taps.into())?.size().ok_or_else(too_large)?;
         let stride = self.strides[axis];
@@ -126,7 +148,7 @@ impl Window {
     }
 
     /// How many places the window has along one axis.
-    fn positions(&self, axis: usize, input: Dim, taps: Dim) -> Result<Dim> {
+    pub(crate) fn positions(&self, axis: usize, input: Dim, taps: Dim) -> Result<Dim> {
         let stride = Dim::from(self.strides[axis]);
         let extent = self.extent(axis, taps);
         let slack = match self.padding {
@@ -141,5 +163,25 @@ impl Window {
             "a window that spans {extent:?} does not fit an axis of {input:?} with stride {stride:?}"
         );
         Ok(positions)
+    }
+}
+
+/// How a window moves through volumes: along their depth, and over each of their planes. Both have channels last.
+#[derive(Clone, Copy)]
+pub(crate) struct Sweep {
+    /// Only its rows count.
+    pub depth: Window,
+    pub plane: Window,
+}
+
+impl Sweep {
+    /// Reads `strides`, `dilations` and `padding`, for five axes in this layout.
+    pub fn of(node: &Setup, layout: Layout) -> Result<Self> {
+        let [_, deep, down, across, _] = layout.spatial_steps(node, "strides")?;
+        let [_, planes, rows, cols, _] = layout.spatial_steps(node, "dilations")?;
+        ensure!(node.get::<&str>("padding")? != "EXPLICIT", "the padding of a volume cannot be explicit");
+        let padding = Padding::of(node, layout)?;
+        let window = |strides, dilations| Window { layout: Layout::ChannelsLast, strides, dilations, padding };
+        Ok(Self { depth: window([deep, 1], [planes, 1]), plane: window([down, across], [rows, cols]) })
     }
 }

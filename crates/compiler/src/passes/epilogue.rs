@@ -57,7 +57,7 @@ fn product_at(program: &Program, id: NodeId) -> Option<(Arc<dyn Product>, usize)
     let (product, convolution): (Arc<dyn Product>, _) =
         match (program.op::<Convolution>(id), program.op::<TransposedConvolution>(id)) {
             (Some(&convolution), _) => (Arc::new(convolution), convolution),
-            (_, Some(&transposed)) => (Arc::new(transposed), transposed.0),
+            (_, Some(&transposed)) if !transposed.0.depthwise => (Arc::new(transposed), transposed.0),
             _ => return None,
         };
     let filter = program.constant(program.inputs(id)[1])?;

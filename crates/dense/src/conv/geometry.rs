@@ -15,8 +15,25 @@ pub struct Axis {
 impl Axis {
     /// The input that is `offset` after the first tap of `output`. One before the start wraps to a huge value.
     #[inline(always)]
-    pub(super) fn source(&self, output: usize, offset: usize) -> usize {
+    pub fn source(&self, output: usize, offset: usize) -> usize {
         output.wrapping_mul(self.stride).wrapping_add(offset).wrapping_sub(self.padding as usize)
+    }
+
+    /// The output that reads `input` through the tap at `offset`, if there is one.
+    #[inline]
+    pub fn reader(&self, input: usize, offset: usize) -> Option<usize> {
+        let scaled = input.checked_add_signed(self.padding)?.checked_sub(offset)?;
+        Some(scaled / self.stride).filter(|&output| scaled % self.stride == 0 && output < self.output)
+    }
+
+    /// The outputs whose tap at `offset` meets no padding.
+    #[inline]
+    pub fn inside(&self, offset: usize) -> Range<usize> {
+        let first_at = |input: usize| {
+            let scaled = input.saturating_add_signed(self.padding).saturating_sub(offset);
+            scaled.div_ceil(self.stride).min(self.output)
+        };
+        first_at(0)..first_at(self.input)
     }
 
     /// The inputs that `outputs` read with a filter that spans `extent`, padding included.

@@ -3,6 +3,7 @@
 mod bottleneck;
 mod depthwise;
 mod direct;
+mod filter_gradient;
 mod geometry;
 mod prologue;
 mod transposed;
@@ -46,6 +47,17 @@ impl FilterShape {
     /// Whether each output pixel is a matrix product of one input pixel.
     pub fn is_pointwise(&self) -> bool {
         (self.height, self.width, self.groups) == (1, 1, 1)
+    }
+
+    /// Whether each group has one input, and too few outputs to fill vectors as a matrix product.
+    pub fn is_depthwise(&self) -> bool {
+        self.inputs == 1 && self.groups > 1 && self.outputs < 16 * self.groups
+    }
+
+    /// A filter of this shape whose groups have one input each.
+    pub fn depthwise<'a>(&self, data: &'a [f32]) -> Depthwise<'a> {
+        let &Self { height, width, groups: channels, dilations, .. } = self;
+        Depthwise { data, height, width, channels, multiplier: self.group_outputs(), dilations }
     }
 
     fn input_channels(&self) -> usize {

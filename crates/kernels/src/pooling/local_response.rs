@@ -25,6 +25,21 @@ impl LocalResponse {
             scratch::with(channels + 2 * norm.radius, |squares| simd::dispatch(Pixels { norm, input, squares, out }));
         });
     }
+
+    /// The gradient of the input, given that of the output, the input and the output.
+    pub fn gradient(self, pool: Pool, channels: usize, [gradient, input, output]: [&[f32]; 3], out: &mut [f32]) {
+        assert_eq!([gradient.len(), input.len(), output.len()], [out.len(); 3]);
+        let norm = Self { radius: self.radius.min(channels), ..self };
+        pool.rows(out, channels, 4 * out.len(), &|pixels, out| {
+            scratch::with(2 * (channels + norm.radius), |scratch| {
+                for (pixel, out) in pixels.zip(out.chunks_exact_mut(channels)) {
+                    let [gradient, input, output] =
+                        [gradient, input, output].map(|all| &all[pixel * channels..][..channels]);
+                    simd::dispatch(PixelGradient { norm, gradient, input, output, scratch, out });
+                }
+            });
+        });
+    }
 }
 
 struct Pixels<'a> {
@@ -57,5 +72,40 @@ impl SimdOp for Pixels<'_> {
                 lanes.store(ops.div(lanes.load(self.input), divisor), self.out);
             },
         );
+    }
+}
+
+struct PixelGradient<'a> {
+    norm: LocalResponse,
+    gradient: &'a [f32],
+    input: &'a [f32],
+    output: &'a [f32],
+    /// Room for the pixel twice, once with `radius` more on each side.
+    scratch: &'a mut [f32],
+    out: &'a mut [f32],
+}
+
+impl SimdOp for PixelGradient<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let Self { norm: LocalResponse { radius, bias, alpha, beta }, gradient, input, output, scratch, out } = self;
+        let ((sums, padded), ops) = (scratch.split_at_mut(input.len()), isa.f32());
+        let window = Taps { count: 2 * radius + 1, step: 1, divisor: 1 };
+        padded.fill(0.0);
+        padded[radius..].iter_mut().zip(input).for_each(|(square, x)| *square = x * x);
+        fold_floats::<I, true>(isa, padded, window, sums);
+        Span::new(isa, input.len()).for_each_compactly(
+            #[inline(always)]
+            |lanes| {
+                let (base, term) =
+                    (ops.mul_add(lanes.load(sums), ops.splat(alpha), ops.splat(bias)), lanes.load(gradient));
+                lanes.store(ops.mul(term, math::exp(isa, ops.mul(math::log(isa, base), ops.splat(-beta)))), out);
+                lanes.store(ops.div(ops.mul(term, lanes.load(output)), base), &mut padded[radius..]);
+            },
+        );
+        fold_floats::<I, true>(isa, padded, window, sums);
+        out.iter_mut().zip(input).zip(sums).for_each(|((out, x), sum)| *out -= 2.0 * alpha * beta * x * *sum);
     }
 }

@@ -4,6 +4,7 @@
 //! then folded along its length.
 
 mod local_response;
+mod max_gradient;
 
 pub use local_response::LocalResponse;
 

@@ -3,7 +3,7 @@
 use tenrill_dense::{self as dense, FilterShape, Geometry};
 use tenrill_graph::prelude::*;
 
-use super::{PackedFilter, depthwise, multiply_adds};
+use super::{PackedFilter, multiply_adds};
 use crate::layer::{PackedProduct, Unshared, run_as_product};
 use crate::{Epilogue, Product, Window};
 
@@ -143,7 +143,7 @@ impl Product for PackedBottleneck {
             }
             _ => None,
         };
-        let filter = depthwise(&self.depthwise, &block.depthwise.shape)?;
+        let filter = block.depthwise.shape.depthwise(self.depthwise.values()?);
         let depthwise = dense::Stage { filter, geometry, epilogue: block.depthwise.epilogue.terms()? };
         let kernel = dense::Bottleneck { expand, depthwise };
         if let Some(project) = &self.project {

@@ -1,32 +1,7 @@
-//! Convolutions in the layouts and dtypes that the tuned kernels do not take.
+//! Convolutions in the dtypes that the tuned kernels do not take.
 
 use tenrill_dense::{Axis, FilterShape, Geometry, Number};
 use tenrill_graph::prelude::*;
-use tenrill_ops_array::transpose;
-use tenrill_ops_math::cast;
-
-use crate::Layout;
-
-/// Halves are computed in float32.
-pub(super) fn widened(tensor: &Tensor, pool: Pool) -> Result<Tensor> {
-    let is_half = matches!(tensor.dtype(), DType::F16 | DType::BF16);
-    cast(tensor.clone(), if is_half { DType::F32 } else { tensor.dtype() }, pool)
-}
-
-/// Gives `kernel` the images, and a result to fill, widened and with channels last.
-pub(super) fn in_kernel_form(
-    pool: Pool,
-    layout: Layout,
-    images: &Tensor,
-    shape: [usize; 4],
-    kernel: impl FnOnce(&Tensor, &mut Tensor) -> Result<()>,
-) -> Result<Tensor> {
-    const AXES: [usize; 4] = [0, 1, 2, 3];
-    let converted = transpose(&widened(images, pool)?, &layout.to_nhwc(AXES), pool)?;
-    let mut out = Tensor::allocate(converted.dtype(), &layout.to_nhwc(shape))?;
-    kernel(&converted, &mut out)?;
-    cast(transpose(&out, &layout.arrange(AXES), pool)?, images.dtype(), pool)
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -36,19 +11,15 @@ pub(super) enum Direction {
 
 impl Direction {
     /// The position that `position` of the result reads through a tap `offset` into the filter.
-    fn source(self, axis: &Axis, position: usize, offset: usize) -> Option<usize> {
-        let padding = axis.padding as usize;
+    pub(super) fn source(self, axis: &Axis, position: usize, offset: usize) -> Option<usize> {
         match self {
-            Self::Forward => (position * axis.stride + offset).checked_sub(padding).filter(|&at| at < axis.input),
-            Self::Transposed => {
-                let scaled = (position + padding).checked_sub(offset).filter(|scaled| scaled % axis.stride == 0)?;
-                Some(scaled / axis.stride).filter(|&at| at < axis.output)
-            }
+            Self::Forward => Some(axis.source(position, offset)).filter(|&at| at < axis.input),
+            Self::Transposed => axis.reader(position, offset),
         }
     }
 
     /// The sizes of the source and of the result along an axis.
-    fn sizes(self, input: usize, output: usize) -> (usize, usize) {
+    pub(super) fn sizes(self, input: usize, output: usize) -> (usize, usize) {
         if self == Self::Forward { (input, output) } else { (output, input) }
     }
 }
@@ -115,4 +86,34 @@ impl Task<'_> {
             }
         }
     }
+}
+
+/// The gradient of a float64 filter, given the convolution's input and its output's gradient.
+pub(super) fn filter_gradient(
+    pool: Pool,
+    geometry: &Geometry,
+    shape: &FilterShape,
+    [input, gradient]: [&[f64]; 2],
+    out: &mut [f64],
+) {
+    let Geometry { batch, rows, cols } = geometry;
+    let (channels, outputs) = (shape.inputs * shape.groups, shape.outputs / shape.groups);
+    pool.rows(out, shape.outputs, geometry.output_pixels().saturating_mul(out.len()), &|terms, out| {
+        out.fill(0.0);
+        for (term, sums) in terms.zip(out.chunks_mut(shape.outputs)) {
+            let (tap, channel) = (term / shape.inputs, term % shape.inputs);
+            let (down, across) = (tap / shape.width * shape.dilations[0], tap % shape.width * shape.dilations[1]);
+            for (image, y) in (0..*batch).flat_map(|image| rows.inside(down).map(move |y| (image, y))) {
+                for x in cols.inside(across) {
+                    let pixel = (image * rows.input + rows.source(y, down)) * cols.input + cols.source(x, across);
+                    let gradient = &gradient[((image * rows.output + y) * cols.output + x) * shape.outputs..];
+                    for (group, (sums, gradient)) in sums.chunks_mut(outputs).zip(gradient.chunks(outputs)).enumerate()
+                    {
+                        let value = input[pixel * channels + group * shape.inputs + channel];
+                        sums.iter_mut().zip(gradient).for_each(|(sum, term)| *sum += value * term);
+                    }
+                }
+            }
+        }
+    });
 }

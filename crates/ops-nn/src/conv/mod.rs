@@ -1,17 +1,23 @@
-//! Two-dimensional convolutions: ordinary, depthwise and transposed.
+//! Convolutions, ordinary and depthwise, and their gradients.
 
+mod batched;
 mod bottleneck;
+mod filter_gradient;
 mod general;
 mod prologue;
 mod transposed;
+mod volume;
 
-use tenrill_dense::{self as dense, Depthwise, Filter, FilterShape, Geometry};
+use tenrill_dense::{self as dense, Filter, FilterShape, Geometry};
 use tenrill_graph::prelude::*;
 
 pub use self::bottleneck::{Bottleneck, Ending, Stage};
-use self::general::{Direction, in_kernel_form};
+use self::filter_gradient::FilterGradient;
+use self::general::Direction;
 pub use self::prologue::{Pointwise, Prologue};
 pub use self::transposed::TransposedConvolution;
+use self::volume::{Role, Volumetric};
+use crate::form::widened;
 use crate::layer::{PackedProduct, Unshared, exhausted, run_as_product};
 use crate::{Epilogue, Layout, Product, Window};
 
@@ -25,6 +31,21 @@ macro_rules! signature {
             $cudnn,
             "padding: {'SAME', 'VALID', 'EXPLICIT'}; explicit_paddings: list(int) = []; \
              data_format: {'NHWC', 'NCHW'} = 'NHWC'; dilations: list(int) = [1, 1, 1, 1]"
+        )
+    };
+}
+
+macro_rules! volumetric {
+    ($name:literal, $role:ident, $inputs:literal, $more:literal) => {
+        op!(
+            $name,
+            concat!(
+                $inputs,
+                " -> (output: T) where T: {floats}; strides: list(int) >= 5; padding: {'SAME', 'VALID'}; \
+                 data_format: {'NDHWC', 'NCDHW'} = 'NDHWC'; dilations: list(int) = [1, 1, 1, 1, 1]",
+                $more
+            ),
+            |node| Volumetric::of(node, Role::$role)?
         )
     };
 }
@@ -44,6 +65,37 @@ pub const OPS: &[OpType] = &[
             "use_cudnn_on_gpu: bool = true; "
         ),
         |node| TransposedConvolution(Convolution { window: Window::of(node)?, depthwise: false })
+    ),
+    op!(
+        "DepthwiseConv2dNativeBackpropInput",
+        signature!("(input_sizes: int32, filter: T, out_backprop: T)", "{floats}", ""),
+        |node| TransposedConvolution(Convolution { window: Window::of(node)?, depthwise: true })
+    ),
+    op!(
+        "Conv2DBackpropFilter",
+        signature!("(input: T, filter_sizes: int32, out_backprop: T)", "{floats}", "use_cudnn_on_gpu: bool = true; "),
+        |node| FilterGradient(Convolution { window: Window::of(node)?, depthwise: false })
+    ),
+    op!(
+        "DepthwiseConv2dNativeBackpropFilter",
+        signature!("(input: T, filter_sizes: int32, out_backprop: T)", "{floats}", ""),
+        |node| FilterGradient(Convolution { window: Window::of(node)?, depthwise: true })
+    ),
+    volumetric!("Conv3D", Forward, "(input: T, filter: T)", ""),
+    volumetric!("Conv3DBackpropFilterV2", FilterGradient, "(input: T, filter_sizes: int32, out_backprop: T)", ""),
+    volumetric!(
+        "Conv3DBackpropInputV2",
+        InputGradient,
+        "(input_sizes: Tshape, filter: T, out_backprop: T)",
+        "; Tshape: {indices} = int32"
+    ),
+    OpType::new(
+        "Conv",
+        "(input: T, filter: T) -> (output: T) where T: {floats, int32}; strides: list(int); \
+                    padding: {'SAME', 'VALID', 'EXPLICIT'}; explicit_paddings: list(int) = []; \
+                    data_format: {'CHANNELS_FIRST', 'CHANNELS_LAST'} = 'CHANNELS_LAST'; dilations: list(int) = []; \
+                    batch_dims: int = 1; groups: int = 1",
+        batched::build,
     ),
 ];
 
@@ -97,13 +149,9 @@ impl Convolution {
     }
 
     fn packed(&self, weights: &Tensor, shape: FilterShape, packer: &mut dyn Packer) -> Result<PackedConvolution> {
-        // A wide group fills vectors as a matrix product, and so does a single strided channel as a dot product.
-        let by_channel = shape.inputs == 1
-            && if shape.groups > 1 {
-                shape.outputs < 16 * shape.groups
-            } else {
-                shape.outputs == 1 && self.window.strides[1] == 1
-            };
+        // A single strided channel fills vectors as a dot product.
+        let is_single = (shape.inputs, shape.groups, shape.outputs, self.window.strides[1]) == (1, 1, 1, 1);
+        let by_channel = shape.is_depthwise() || is_single;
         let weights_shape = weights.dims()?;
         let weights = match by_channel {
             true => Weights::Depthwise(weights.clone()),
@@ -111,12 +159,6 @@ impl Convolution {
         };
         Ok(PackedConvolution { convolution: *self, weights_shape, shape, weights })
     }
-}
-
-/// The kernel's view of a filter whose groups have one input each.
-fn depthwise<'a>(weights: &'a Tensor, shape: &FilterShape) -> Result<Depthwise<'a>> {
-    let &FilterShape { height, width, groups: channels, dilations, .. } = shape;
-    Ok(Depthwise { data: weights.values()?, height, width, channels, multiplier: shape.outputs / channels, dilations })
 }
 
 fn multiply_adds(shape: &FilterShape, geometry: Result<Geometry>) -> usize {
@@ -150,8 +192,8 @@ impl Product for Convolution {
             return self.packed(&inputs[1], shape, &mut Unshared(pool))?.run_with(inputs, pool, epilogue);
         }
         let geometry = self.window.geometry(input, [shape.height, shape.width])?;
-        let out = in_kernel_form(pool, layout, &inputs[0], out_shape, |images, out| {
-            let weights = general::widened(&inputs[1], pool)?;
+        let out = layout.in_kernel_form(pool, &inputs[0], &out_shape, |images, out| {
+            let weights = widened(&inputs[1], pool)?;
             if weights.dtype() != DType::F32 {
                 return general::convolve(pool, Direction::Forward, &geometry, &shape, images, &weights, out);
             }
@@ -217,7 +259,7 @@ impl PackedConvolution {
         match &self.weights {
             Weights::Packed(filter) => filter.0.convolve(pool, geometry, input, out, epilogue),
             Weights::Depthwise(weights) => {
-                depthwise(weights, &self.shape)?.convolve(pool, geometry, input, out, epilogue)
+                self.shape.depthwise(weights.values()?).convolve(pool, geometry, input, out, epilogue)
             }
         }
         Ok(())
@@ -244,7 +286,7 @@ impl Product for PackedConvolution {
             Layout::ChannelsLast => epilogue.fill(inputs, &shape, self.shape.outputs, |inputs, out, epilogue| {
                 self.convolve(pool, &geometry, inputs[0].values()?, out, epilogue)
             }),
-            Layout::ChannelsFirst => in_kernel_form(pool, layout, &inputs[0], shape, |images, out| {
+            Layout::ChannelsFirst => layout.in_kernel_form(pool, &inputs[0], &shape, |images, out| {
                 self.convolve(pool, &geometry, images.values()?, out.values_mut()?, &epilogue.terms()?)
             }),
         };

@@ -3,13 +3,14 @@
 use tenrill_dense::{FilterShape, Geometry, TransposedFilter};
 use tenrill_graph::prelude::*;
 
-use super::general::{self, Direction, in_kernel_form};
+use super::general::{self, Direction};
 use super::{Convolution, multiply_adds};
+use crate::form::widened;
 use crate::layer::{PackedProduct, Unshared, exhausted, run_as_product};
 use crate::{Epilogue, Product};
 
 /// Takes the shape of this convolution's input, its filter, and images of the shape of its output.
-/// Its epilogue can have no residual.
+/// Its epilogue can have no residual, and a depthwise one takes no epilogue.
 #[derive(Clone, Copy, Debug)]
 pub struct TransposedConvolution(pub Convolution);
 
@@ -70,14 +71,18 @@ impl Product for TransposedConvolution {
     fn run_with(&self, inputs: &mut Inputs, pool: Pool, epilogue: &Epilogue) -> Result<Outputs> {
         let (filter, layout) = (inputs[1].dims()?, self.0.window.layout);
         let (out_shape, geometry) = self.place(&inputs[0], filter, &inputs[2])?;
-        if out_shape.contains(&0) {
+        if out_shape.contains(&0) || inputs[1].is_empty() {
             return Ok(outputs![Tensor::zeros(inputs[2].dtype(), &out_shape)?]);
         }
         let shape = self.0.filter_shape(layout.to_nhwc(out_shape)[3], filter);
-        let out = in_kernel_form(pool, layout, &inputs[2], out_shape, |images, out| {
-            let weights = general::widened(&inputs[1], pool)?;
+        let out = layout.in_kernel_form(pool, &inputs[2], &out_shape, |images, out| {
+            let weights = widened(&inputs[1], pool)?;
             if weights.dtype() != DType::F32 {
                 return general::convolve(pool, Direction::Transposed, &geometry, &shape, images, &weights, out);
+            }
+            if self.0.depthwise {
+                shape.depthwise(weights.values()?).input_gradient(pool, &geometry, images.values()?, out.values_mut()?);
+                return Ok(());
             }
             self.packed(&weights, shape, &mut Unshared(pool))?.convolve(pool, &geometry, images, out, epilogue)
         })?;
@@ -85,7 +90,7 @@ impl Product for TransposedConvolution {
     }
 
     fn pack(&self, inputs: &[&Fact], packer: &mut dyn Packer) -> Result<Option<PackedProduct>> {
-        let Ok(result) = self.infer(inputs) else { return Ok(None) };
+        let (Ok(result), false) = (self.infer(inputs), self.0.depthwise) else { return Ok(None) };
         let Some((weights, shape)) = self.0.constant_filter(&result[0], inputs[1]) else { return Ok(None) };
         Ok(Some((Arc::new(self.packed(weights, shape, packer)?), vec![0, 2])))
     }
@@ -139,6 +144,6 @@ impl Product for PackedTransposed {
     fn run_with(&self, inputs: &mut Inputs, pool: Pool, epilogue: &Epilogue) -> Result<Outputs> {
         let (shape, geometry) = self.op.place(&inputs[0], self.weights_shape, &inputs[1])?;
         let kernel = |images: &Tensor, out: &mut Tensor| self.convolve(pool, &geometry, images, out, epilogue);
-        Ok(outputs![in_kernel_form(pool, self.op.0.window.layout, &inputs[1], shape, kernel)?])
+        Ok(outputs![self.op.0.window.layout.in_kernel_form(pool, &inputs[1], &shape, kernel)?])
     }
 }

@@ -1,7 +1,7 @@
 use tenrill_oracle::prelude::*;
 
 /// Small whole numbers, whose sums are exact even where TensorFlow adds in 16 bits.
-fn whole(shape: &[usize]) -> Input {
+pub fn whole(shape: &[usize]) -> Input {
     Input::from(i32s(shape).range(-3, 4).to_tensor(shape.iter().sum::<usize>() as u64)).of(F32)
 }
 
@@ -20,7 +20,7 @@ fn of_ones(op: &str, input: &[usize], filter: &[usize]) -> Case {
 
 /// The bound on the error of Winograd's method: 2⁻²⁰ of 216 terms whose mean magnitude is 3.
 const WINOGRAD: f64 = 216.0 * 3.0 / (1 << 20) as f64;
-const EXPLICIT: [i64; 8] = [0, 0, 2, 1, 0, 3, 0, 0];
+pub const EXPLICIT: [i64; 8] = [0, 0, 2, 1, 0, 3, 0, 0];
 
 #[test]
 fn conv_2d() {

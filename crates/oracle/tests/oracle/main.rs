@@ -2,6 +2,7 @@
 
 mod array;
 mod audio;
+mod backward;
 mod batch_norm;
 mod c_library;
 mod calls;

@@ -2,7 +2,7 @@
 
 use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::{BinaryFn, Comparison, Function, ProgramBuilder, Value};
-use tenrill_ops::math::{AddN, BiasAdd, Binary, Cast, ClipByValue, Compare, Logical, Reduce, Select, Unary};
+use tenrill_ops::math::{AddN, BiasAdd, Binary, Cast, ClipByValue, Compare, Formula, Logical, Reduce, Select, Unary};
 
 use crate::program::{NodeId, Program};
 
@@ -24,9 +24,10 @@ pub struct Fold {
 }
 
 /// Booleans are 0 and 1 inside a formula.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Kind {
     Apply(Function),
+    Formula(Arc<Formula>),
     Unchanged,
     Sum,
     Clip,
@@ -40,7 +41,7 @@ pub fn may_be_equal(a: &[Dim], b: &[Dim]) -> bool {
 
 impl Member {
     pub fn of(program: &Program, id: NodeId) -> Option<Self> {
-        let (op, inputs) = (&**program.any_op(id)?, program.inputs(id));
+        let (op, inputs) = (program.any_op(id)?, program.inputs(id));
         if let Some(&op) = op.downcast::<Reduce>() {
             let dims = program.float_dims(inputs[0])?;
             let marks = Reduce::marks(&program.fact(inputs[1]).integers()?, dims.len()).ok()?;
@@ -59,7 +60,7 @@ impl Member {
 
     pub fn emit(&self, builder: &mut ProgramBuilder, arguments: &[Value]) -> Value {
         let mut binary = |function, x, y| builder.apply(Function::Binary(function), &[x, y]);
-        match self.kind {
+        match &self.kind {
             Kind::Unchanged => arguments[0],
             Kind::Sum => arguments[1..].iter().fold(arguments[0], |sum, &term| binary(BinaryFn::Add, sum, term)),
             Kind::Clip => {
@@ -70,7 +71,8 @@ impl Member {
                 let zero = builder.constant(0.0);
                 builder.apply(Function::Compare(Comparison::Equal), &[arguments[0], zero])
             }
-            Kind::Apply(function) => builder.apply(function, arguments),
+            Kind::Apply(function) => builder.apply(*function, arguments),
+            Kind::Formula(formula) => formula.emit(builder, arguments),
         }
     }
 }
@@ -78,12 +80,14 @@ impl Member {
 impl Kind {
     /// A formula only broadcasts, so an op with a stricter rule joins one only if its inputs are known to meet it.
     /// `dtype` is that of the last input.
-    fn of(op: &dyn Op, inputs: &[&Fact], dtype: DType) -> Option<Self> {
+    fn of(op: &Arc<dyn Op>, inputs: &[&Fact], dtype: DType) -> Option<Self> {
         let matches_first = |fact: &&Fact| fact.shape.same(&inputs[0].shape);
         if let Some(Unary(function)) = op.downcast() {
             Some(Self::Apply(Function::Unary(*function)))
         } else if let Some(Binary(function)) = op.downcast() {
             Some(Self::Apply(Function::Binary(*function)))
+        } else if let Ok(formula) = Arc::downcast::<Formula>(op.clone()) {
+            (formula.broadcasts || inputs.iter().all(matches_first)).then_some(Self::Formula(formula))
         } else if let Some(&Compare { comparison, incompatible_shape_error }) = op.downcast() {
             incompatible_shape_error.then_some(Self::Apply(Function::Compare(comparison)))
         } else if let Some(Select { broadcasts }) = op.downcast() {

@@ -1,5 +1,6 @@
 //! Depthwise convolution: each channel is filtered on its own.
 
+mod gradients;
 mod tiles;
 
 use std::ops::Range;

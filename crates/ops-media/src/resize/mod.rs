@@ -1,8 +1,11 @@
 //! Ops that resize images of shape `[batch, height, width, channels]`.
 
+mod gradients;
+
 use tenrill_graph::prelude::*;
 use tenrill_kernels::interpolate::Taps;
 
+pub use self::gradients::OPS as GRADIENT_OPS;
 use crate::resample::Images;
 use crate::rows_per_task;
 
@@ -68,13 +71,7 @@ struct Resize {
 
 impl Resize {
     fn new(node: &Setup, method: Method) -> Result<Self> {
-        let grid = match (node.get("align_corners")?, node.get("half_pixel_centers")?) {
-            (false, false) => Grid::TopLeft,
-            (true, false) => Grid::Corners,
-            (false, true) => Grid::Centers,
-            (true, true) => bail!("align_corners and half_pixel_centers cannot both be set"),
-        };
-        Ok(Self { grid, method })
+        Ok(Self { grid: Grid::of(node)?, method })
     }
 }
 
@@ -99,6 +96,15 @@ enum Grid {
 }
 
 impl Grid {
+    fn of(node: &Setup) -> Result<Self> {
+        match (node.get("align_corners")?, node.get("half_pixel_centers")?) {
+            (false, false) => Ok(Self::TopLeft),
+            (true, false) => Ok(Self::Corners),
+            (false, true) => Ok(Self::Centers),
+            (true, true) => bail!("align_corners and half_pixel_centers cannot both be set"),
+        }
+    }
+
     fn scale(self, from: usize, to: usize) -> Scale {
         let shrink = usize::from(self == Grid::Corners && to > 1);
         Scale { grid: self, step: (from - shrink) as f32 / (to - shrink) as f32, last: from - 1 }
@@ -234,6 +240,23 @@ struct CropAndResize {
 }
 
 impl CropAndResize {
+    fn check_boxes(boxes: &Tensor, owners: &Tensor, batch: usize) -> Result<()> {
+        let count = owners.len();
+        ensure!(
+            (boxes.is_empty() && count == 0) || (boxes.shape() == [count, 4] && owners.rank() == 1),
+            "expected boxes of shape [n, 4] and box_ind of shape [n], got {:?} and {:?}",
+            boxes.shape(),
+            owners.shape()
+        );
+        if let Some(owner) = owners.values::<i32>()?.iter().find(|&&owner| !(0..batch as i64).contains(&owner.into())) {
+            bail!(OutOfRange, "box_ind holds {owner}, which is outside [0, {batch})");
+        }
+        if let Some(edge) = boxes.values::<f32>()?.iter().find(|edge| !edge.is_finite()) {
+            bail!("a box has an edge at {edge}");
+        }
+        Ok(())
+    }
+
     /// The output's pixels that lie inside an axis of the image, with their positions. The edges are fractions.
     fn inside(start: f32, end: f32, last: usize, count: usize) -> impl Iterator<Item = (usize, f32)> {
         let last = last as f32;
@@ -291,20 +314,8 @@ impl Op for CropAndResize {
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
         let ([batch, height, width, channels], boxes, owners) = (inputs[0].dims()?, &inputs[1], &inputs[2]);
-        let count = owners.len();
-        ensure!(
-            (boxes.is_empty() && count == 0) || (boxes.shape() == [count, 4] && owners.rank() == 1),
-            "expected boxes of shape [n, 4] and box_ind of shape [n], got {:?} and {:?}",
-            boxes.shape(),
-            owners.shape()
-        );
-        let shape = concrete_shape([count, height, width, channels], &inputs[3])?;
-        if let Some(owner) = owners.values::<i32>()?.iter().find(|&&owner| !(0..batch as i64).contains(&owner.into())) {
-            bail!(OutOfRange, "box_ind holds {owner}, which is outside [0, {batch})");
-        }
-        if let Some(edge) = boxes.values::<f32>()?.iter().find(|edge| !edge.is_finite()) {
-            bail!("a box has an edge at {edge}");
-        }
+        let shape = concrete_shape([owners.len(), height, width, channels], &inputs[3])?;
+        Self::check_boxes(boxes, owners, batch)?;
         let mut output = Tensor::allocate(DType::F32, &shape)?;
         match (output.is_empty(), self.nearest) {
             (true, _) => {}

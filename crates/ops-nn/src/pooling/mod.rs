@@ -1,10 +1,22 @@
-//! Max and average pooling, and local response normalization.
+//! Max and average pooling.
+
+macro_rules! volume_attrs {
+    () => {
+        "ksize: list(int) >= 5; strides: list(int) >= 5; padding: {'SAME', 'VALID'}; \
+         data_format: {'NDHWC', 'NCDHW'} = 'NDHWC'"
+    };
+}
+
+mod gradients;
+mod region;
 
 use tenrill_dense::Axis;
 use tenrill_graph::prelude::*;
-use tenrill_kernels::pooling::{self, LocalResponse, Slide};
+use tenrill_kernels::pooling::{self, Slide};
 use tenrill_ops_math::cast;
 
+pub use self::gradients::OPS as GRADIENT_OPS;
+use self::region::Region;
 use crate::{Layout, Padding, Window};
 
 pub const OPS: &[OpType] = &[
@@ -20,10 +32,7 @@ pub const OPS: &[OpType] = &[
         "(input: T, ksize: int32, strides: int32) -> (output: T) where \
          T: {floats, signed, uint8, uint16, qint8} = float32; padding: {'SAME', 'VALID'}; \
          data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'",
-        |node| {
-            let layout = Layout::of(node)?;
-            MaxPoolOfInputs { layout, padding: Padding::of(node, layout)? }
-        }
+        |node| MaxPoolOfInputs::of(node)?
     ),
     op!(
         "AvgPool",
@@ -32,16 +41,13 @@ pub const OPS: &[OpType] = &[
         |node| Pooling::of(node, Statistic::Average)?
     ),
     op!(
-        "LRN",
-        "(input: T) -> (output: T) where depth_radius: int = 5; bias: float = 1.0; alpha: float = 1.0; \
-         beta: float = 0.5; T: {float16, bfloat16, float32} = float32",
-        |node| LocalResponseNorm(LocalResponse {
-            radius: node.get("depth_radius")?,
-            bias: node.get("bias")?,
-            alpha: node.get("alpha")?,
-            beta: node.get("beta")?,
-        })
+        "MaxPool3D",
+        concat!("(input: T) -> (output: T) where ", volume_attrs!(), "; T: {float16, bfloat16, float32}"),
+        |node| Region::of_volumes(node, Statistic::Max)?
     ),
+    op!("AvgPool3D", concat!("(input: T) -> (output: T) where ", volume_attrs!(), "; T: {floats}"), |node| {
+        Region::of_volumes(node, Statistic::Average)?
+    }),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +74,7 @@ impl Pooling {
 
     fn new(statistic: Statistic, layout: Layout, padding: Padding, sizes: &[i64], strides: &[i64]) -> Result<Self> {
         let [batch, rows, cols, channel_group] = layout.steps("ksize", sizes)?;
-        let steps = layout.steps("strides", strides)?;
+        let steps: [usize; 4] = layout.steps("strides", strides)?;
         let unsupported = |what| error!(Unimplemented, "{what}, got ksize {sizes:?} and strides {strides:?}");
         if batch != 1 || steps[0] != 1 {
             return Err(unsupported("pooling cannot cross the batch"));
@@ -169,6 +175,11 @@ struct MaxPoolOfInputs {
 }
 
 impl MaxPoolOfInputs {
+    fn of(node: &Setup) -> Result<Self> {
+        let layout = Layout::of(node)?;
+        Ok(Self { layout, padding: Padding::of(node, layout)? })
+    }
+
     fn with(&self, sizes: &[i64], strides: &[i64]) -> Result<Pooling> {
         Pooling::new(Statistic::Max, self.layout, self.padding, sizes, strides)
     }
@@ -189,21 +200,5 @@ impl Op for MaxPoolOfInputs {
 
     fn prepare(&self, inputs: &[&Fact], _: &mut dyn Packer) -> Result<Option<Prepared>> {
         Ok(self.known(inputs)?.map(|pooling| Prepared::new(pooling, [0])))
-    }
-}
-
-struct LocalResponseNorm(LocalResponse);
-
-impl Op for LocalResponseNorm {
-    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        Ok(facts![Fact::new(inputs[0].ranked::<4>()?)])
-    }
-
-    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        let (pool, dtype, [.., channels]) = (host.pool(), inputs[0].dtype(), inputs[0].dims::<4>()?);
-        let input = cast(inputs.take(0), DType::F32, pool)?;
-        let mut out = Tensor::allocate(DType::F32, input.shape())?;
-        self.0.run(pool, channels, input.values()?, out.values_mut()?);
-        Ok(outputs![cast(out, dtype, pool)?])
     }
 }

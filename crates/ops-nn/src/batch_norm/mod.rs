@@ -1,12 +1,15 @@
 //! Batch normalization.
 
+mod gradient;
+
 use std::sync::LazyLock;
 
 use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::{BinaryFn, Function, Program, ProgramBuilder, Source, View};
-use tenrill_kernels::reduce::{FloatFold, reduce};
+use tenrill_kernels::reduce::{Along, FloatFold, reduce};
 use tenrill_ops_math::cast;
 
+use self::gradient::BatchNormGradient;
 use crate::Layout;
 
 macro_rules! signature {
@@ -17,6 +20,20 @@ macro_rules! signature {
             concat!(", reserve_space_2: ", $U, $more_outputs, ") where ", $types, "; epsilon: float = 1e-04; "),
             concat!("exponential_avg_factor: float = 1.0; data_format: {'NHWC', 'NCHW'", $more_formats, "} = 'NHWC'; "),
             "is_training: bool = true"
+        )
+    };
+}
+
+macro_rules! gradient {
+    ($name:literal, $inputs:literal, $outputs:literal, $types:literal, $more_formats:literal) => {
+        op!(
+            $name,
+            concat!(
+                concat!("(y_backprop: T, x: T, ", $inputs, ") -> (x_backprop: T, ", $outputs),
+                concat!(") where ", $types, "; epsilon: float = 1e-04; "),
+                concat!("data_format: {'NHWC', 'NCHW'", $more_formats, "} = 'NHWC'; is_training: bool = true")
+            ),
+            |node| BatchNormGradient(BatchNorm::of(node)?)
         )
     };
 }
@@ -35,6 +52,27 @@ pub const OPS: &[OpType] = &[
             ", 'NDHWC', 'NCDHW'"
         ),
         |node| BatchNorm::of(node)?
+    ),
+    gradient!(
+        "FusedBatchNormGrad",
+        "scale: T, reserve_space_1: T, reserve_space_2: T",
+        "scale_backprop: T, offset_backprop: T, reserve_space_3: T, reserve_space_4: T",
+        "T: {float32}",
+        ""
+    ),
+    gradient!(
+        "FusedBatchNormGradV2",
+        "scale: float32, reserve_space_1: U, reserve_space_2: U",
+        "scale_backprop: U, offset_backprop: U, reserve_space_3: U, reserve_space_4: U",
+        "T: {float16, bfloat16, float32}; U: {float32}",
+        ""
+    ),
+    gradient!(
+        "FusedBatchNormGradV3",
+        "scale: float32, reserve_space_1: U, reserve_space_2: U, reserve_space_3: U",
+        "scale_backprop: U, offset_backprop: U, reserve_space_4: U, reserve_space_5: U",
+        "T: {float16, bfloat16, float32}; U: {float32}",
+        ", 'NDHWC', 'NCDHW'"
     ),
 ];
 
@@ -71,10 +109,10 @@ struct ByChannel {
 }
 
 impl ByChannel {
-    fn map(&self, program: &Program, x: &[f32], per_channel: &[&[f32]], out: &mut [f32]) {
-        let mut views: SmallVec<[_; 4]> = smallvec![View::dense(&self.shape)];
-        views.resize(1 + per_channel.len(), View::dense(&[1, self.shape[1], 1]));
-        let sources: SmallVec<[_; 4]> = [x].iter().chain(per_channel).map(|values| Source::Slice(values)).collect();
+    fn map(&self, program: &Program, whole: &[&[f32]], per_channel: &[&[f32]], out: &mut [f32]) {
+        let mut views: SmallVec<[_; 4]> = smallvec![View::dense(&self.shape); whole.len()];
+        views.resize(whole.len() + per_channel.len(), View::dense(&[1, self.shape[1], 1]));
+        let sources: SmallVec<[_; 4]> = whole.iter().chain(per_channel).map(|values| Source::Slice(values)).collect();
         program.run(self.pool, &program.tiling(&self.shape, &views, 0), &sources, &mut [out.into()]);
     }
 
@@ -82,9 +120,14 @@ impl ByChannel {
         self.shape[0] * self.shape[2]
     }
 
+    fn sum(&self, x: &[f32]) -> Result<Tensor> {
+        let mut sums = Tensor::allocate(DType::F32, &[self.shape[1]])?;
+        reduce(self.pool, &FloatFold::Sum, x, &self.shape, &[true, false, true], sums.values_mut()?)?;
+        Ok(sums)
+    }
+
     fn mean(&self, x: &[f32]) -> Result<Tensor> {
-        let mut means = Tensor::allocate(DType::F32, &[self.shape[1]])?;
-        reduce(self.pool, &FloatFold::Sum, x, &self.shape, &[true, false, true], means.values_mut()?)?;
+        let mut means = self.sum(x)?;
         means.values_mut::<f32>()?.iter_mut().for_each(|sum| *sum /= self.count() as f32);
         Ok(means)
     }
@@ -96,13 +139,18 @@ impl BatchNorm {
             layout: Layout::of(node)?,
             epsilon: node.get("epsilon")?,
             training: node.get("is_training")?,
-            batch_weight: node.get("exponential_avg_factor")?,
+            batch_weight: node.get_or("exponential_avg_factor", 1.0)?,
             outputs: node.signature.output_arg.len(),
         })
     }
 
     fn channel_axis(&self, rank: usize) -> usize {
         if self.layout == Layout::ChannelsLast { rank - 1 } else { 1 }
+    }
+
+    fn by_channel(&self, shape: &[usize], pool: Pool) -> ByChannel {
+        let Along { outer, len, inner } = Along::axis(shape, self.channel_axis(shape.len()));
+        ByChannel { shape: [outer, len, inner], pool }
     }
 
     /// The number of channels, which each of the other inputs must have as its length.
@@ -153,12 +201,10 @@ impl Op for BatchNorm {
             factors.values_mut()?.fill(f32::NAN);
             statistics.fill(factors);
         } else {
-            let axis = self.channel_axis(shape.len());
-            let shape = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
-            let (by_channel, x, y) = (ByChannel { shape, pool }, x.values()?, y.values_mut()?);
+            let (by_channel, x, y) = (self.by_channel(shape, pool), x.values()?, y.values_mut()?);
             if self.training {
                 let mean = by_channel.mean(x)?;
-                by_channel.map(&SQUARED_DEVIATION, x, &[mean.values()?], y);
+                by_channel.map(&SQUARED_DEVIATION, &[x], &[mean.values()?], y);
                 let (variance, count) = (by_channel.mean(y)?, by_channel.count());
                 let running_mean = self.update(&statistics[0], &mean, 1.0)?;
                 let unbiased = count as f32 / (count - 1).max(1) as f32;
@@ -168,7 +214,7 @@ impl Op for BatchNorm {
             for (factor, variance) in factors.values_mut::<f32>()?.iter_mut().zip(variance.values::<f32>()?) {
                 *factor /= (variance + self.epsilon).sqrt();
             }
-            by_channel.map(&NORMALIZE, x, &[mean.values()?, factors.values()?, offset.values()?], y);
+            by_channel.map(&NORMALIZE, &[x], &[mean.values()?, factors.values()?, offset.values()?], y);
         }
         let mut outputs = outputs![cast(y, inputs[0].dtype(), pool)?];
         for statistic in statistics.into_iter().chain([Tensor::scalar(0f32)]).take(self.outputs - 1) {
