@@ -4,14 +4,15 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::null;
 
-use tenrill_kernels::{scratch, simd};
+use tenrill_kernels::scratch;
 
 use crate::epilogue::Target;
 use crate::matrix::Matrix;
 use crate::pack::{Layout, Panels, Weights, dots_pay, pack_panel};
 use crate::paired;
+use crate::row::Row;
 use crate::split::blocks;
-use crate::tile::{Dots, Rows, Strip, WideRow, panel_vectors};
+use crate::tile::{Dots, Rows, Strip};
 use crate::vector::{MAX_LANES, Unit};
 
 /// The most rows in a block.
@@ -47,14 +48,10 @@ pub(crate) unsafe fn multiply(rows: Rows, weights: &Weights, mut range: Range<us
         }
     }
     if let (1, 1, Layout::Panels(data)) = (rows.count, rows.segments, weights.layout) {
-        // Eight sums hide the latency of their multiply-adds. But the second-level cache keeps up with only four, and
-        // feeds one stream of weights half again as fast as two.
         // SAFETY: the caller's promise.
         range.start += unsafe {
-            match data.len() > PREFETCH_FROM {
-                true => multiply_row::<4>(rows, data, panels, range.clone(), target),
-                false => multiply_row::<8>(rows, data, panels, range.clone(), target),
-            }
+            let values = rows.table.read().wrapping_add(rows.offset);
+            Row { values, depth: rows.depth, weights: data, pairing: None, target }.multiply(panels, range.clone())
         };
     }
     for panel in range {
@@ -82,31 +79,6 @@ pub(crate) unsafe fn multiply(rows: Rows, weights: &Weights, mut range: Range<us
             target.activate(rows.count, cols);
         }
     }
-}
-
-/// `multiply` for one row, and as many of the first panels as make whole groups of `VECTORS`. Returns how many.
-#[inline]
-unsafe fn multiply_row<const VECTORS: usize>(
-    rows: Rows,
-    data: &[f32],
-    panels: Panels,
-    range: Range<usize>,
-    target: &Target,
-) -> usize {
-    let (unit, depth) = (panels.unit, rows.depth);
-    let width = panel_vectors(unit.has_32_registers) * unit.lanes();
-    let full = range.clone().rposition(|panel| panels.columns(panel).len() == width).map_or(0, |last| last + 1);
-    let (first, cols) = (range.start * width, (full * width) & !(VECTORS * unit.lanes() - 1));
-    if cols > 0 {
-        let target = &target.at(0, first);
-        // SAFETY: the promise made to `multiply`; these panels are full.
-        unsafe {
-            let row = rows.table.read().wrapping_add(rows.offset);
-            simd::dispatch(WideRow::<VECTORS> { row, depth, panels: data[first * depth..].as_ptr(), cols, target });
-            target.activate(1, cols);
-        }
-    }
-    cols / width
 }
 
 /// `multiply` for one panel that is not packed.

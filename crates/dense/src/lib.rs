@@ -18,6 +18,7 @@ mod matmul;
 mod matrix;
 mod pack;
 mod paired;
+mod row;
 mod split;
 mod tile;
 mod vector;

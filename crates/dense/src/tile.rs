@@ -180,40 +180,6 @@ impl<const ROWS: usize, const VECTORS: usize> SimdOp for Tiles<'_, ROWS, VECTORS
     }
 }
 
-/// The product of one row with full panels, `VECTORS` vectors of them at a time.
-pub(crate) struct WideRow<'a, const VECTORS: usize> {
-    pub row: *const f32,
-    pub depth: usize,
-    pub panels: *const f32,
-    /// A multiple of `VECTORS` vectors.
-    pub cols: usize,
-    pub target: &'a Target,
-}
-
-impl<const VECTORS: usize> SimdOp for WideRow<'_, VECTORS> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let (ops, vectors) = (isa.f32(), panel_vectors(has_32_registers::<I>()));
-        for col in (0..self.cols).step_by(VECTORS * lanes::<I>()) {
-            let mut sums = [ops.zero(); VECTORS];
-            // SAFETY: whoever makes the op vouches for what its fields describe.
-            unsafe {
-                let panels = self.panels.add(col * self.depth);
-                for k in 0..self.depth {
-                    let left = ops.splat(*self.row.add(k));
-                    for v in 0..VECTORS {
-                        let at = ((v / vectors * self.depth + k) * vectors + v % vectors) * lanes::<I>();
-                        sums[v] = ops.mul_add(left, ops.load_ptr(panels.add(at)), sums[v]);
-                    }
-                }
-                self.target.store(isa, (0, col), [sums], Edge::new(isa, 0));
-            }
-        }
-    }
-}
-
 /// Dot products of some rows with contiguous columns. Vectors run along the sum, so none of their lanes is
 /// wasted however few the columns are.
 pub(crate) struct Dots {

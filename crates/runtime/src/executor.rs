@@ -45,11 +45,14 @@ impl Frame {
             let place = || format!("node {} ({})", step.name, step.op_name);
             position = match &step.action {
                 Action::Op(op) => {
-                    let outputs = match &mut tracer {
+                    let mut outputs = match &mut tracer {
                         None => op.run(&mut inputs, run),
                         Some(tracer) => tracer.run(step, &**op, &mut inputs, run),
                     };
-                    finish(step, slots, outputs.context(place)?.into_iter());
+                    match &mut outputs {
+                        Ok(outputs) => finish(step, slots, outputs),
+                        Err(error) => return Poll::Ready(Err(error.clone().context(place()))),
+                    }
                     position + 1
                 }
                 Action::Wait(op) => {
@@ -60,19 +63,19 @@ impl Frame {
                         (self.position, self.pending) = (position, Some(pending));
                         return Poll::Pending;
                     };
-                    let outputs = outputs.context(place)?;
+                    let mut outputs = outputs.context(place)?;
                     tracer.iter_mut().for_each(|tracer| tracer.arrived(step, &outputs));
-                    finish(step, slots, outputs.into_iter());
+                    finish(step, slots, &mut outputs);
                     position + 1
                 }
                 Action::Jump(target) => {
                     moved.extend((0..inputs.len()).map(|index| inputs.take(index)));
-                    finish(step, slots, moved.drain(..));
+                    finish(step, slots, &mut moved);
                     *target
                 }
                 Action::Branch(selector, targets) => {
                     let chosen = selector.choose(&inputs[0], targets.len()).context(place)?;
-                    finish(step, slots, std::iter::empty());
+                    finish(step, slots, &mut moved);
                     targets[chosen]
                 }
                 Action::Return => return Poll::Ready(Ok((0..inputs.len()).map(|index| inputs.take(index)).collect())),
@@ -81,14 +84,15 @@ impl Frame {
     }
 }
 
-#[inline]
-fn finish(step: &Step, slots: &mut [Option<Tensor>], outputs: impl Iterator<Item = Tensor>) {
+/// Empties `outputs` into their slots. They stay where the op put them until then, since a tensor is slow to move.
+#[inline(always)]
+fn finish<const N: usize>(step: &Step, slots: &mut [Option<Tensor>], outputs: &mut SmallVec<[Tensor; N]>) {
     for &slot in &step.releases {
         slots[slot as usize] = None;
     }
-    for (slot, output) in step.outputs.iter().zip(outputs) {
-        if let Some(slot) = slot {
-            slots[*slot as usize] = Some(output);
+    while let Some(output) = outputs.pop() {
+        if let Some(&Some(slot)) = step.outputs.get(outputs.len()) {
+            slots[slot as usize] = Some(output);
         }
     }
 }

@@ -30,12 +30,13 @@ use self::tile::{MAX_WIDTH, PairedStrip};
 use crate::block::MAX_ROWS;
 use crate::epilogue::Target;
 use crate::pack::Panels;
+use crate::row::Row;
 use crate::tile::Rows;
 use crate::vector::{Edge, MAX_LANES, lanes, odd_lines};
 
 /// Terms come in groups: a pair, a single, a pair of the opposite sign, and a single. With alternating signs the
 /// corrections stay small even if every value is positive. Terms after the last whole group are single.
-const GROUP: usize = 6;
+pub(crate) const GROUP: usize = 6;
 /// The sign with which the product of a term and the next enters a correction.
 const SIGNS: [f32; GROUP] = [1.0, 0.0, 0.0, -1.0, 0.0, 0.0];
 /// Squared norms outside this range might overflow or underflow on the way.
@@ -43,9 +44,9 @@ const SAFE_ENERGY: Range<f32> = 1e-24..1e24;
 
 /// What undoes the pairing and the scaling of one row.
 #[derive(Clone, Copy)]
-struct RowTerms {
-    correction: f32,
-    unscale: f32,
+pub(crate) struct RowTerms {
+    pub correction: f32,
+    pub unscale: f32,
 }
 
 /// Does as `block::multiply`, and returns true, unless a row is too large, too small or not finite.
@@ -57,7 +58,7 @@ pub(crate) unsafe fn multiply(
     data: &[f32],
     pairing: Pairing,
     panels: Panels,
-    range: Range<usize>,
+    mut range: Range<usize>,
     target: &Target,
 ) -> bool {
     if range.is_empty() {
@@ -65,8 +66,6 @@ pub(crate) unsafe fn multiply(
     }
     let (count, depth) = (rows.count, rows.segments * rows.depth);
     let stride = odd_lines(depth);
-    let span = panels.columns(range.start).start * depth..panels.unit.padded(panels.columns(range.end - 1).end) * depth;
-    let mut stream = Stream::new(&data[span], depth, count);
     let sums_len = count * MAX_WIDTH;
     scratch::with(count * stride + sums_len, |scratch| {
         let (left, sums) = scratch.split_at_mut(count * stride);
@@ -74,6 +73,18 @@ pub(crate) unsafe fn multiply(
         if !simd::dispatch(ScaleRows { rows, energy: pairing.energy, left, stride, terms: &mut terms[..count] }) {
             return false;
         }
+        if count == 1 {
+            // SAFETY: the caller's promise; the row and its terms were just written.
+            range.start += unsafe {
+                let pairing = Some((terms[0].assume_init(), pairing.corrections));
+                Row { values: left.as_ptr(), depth, weights: data, pairing, target }.multiply(panels, range.clone())
+            };
+            if range.is_empty() {
+                return true;
+            }
+        }
+        let span = panels.columns(range.start).start..panels.unit.padded(panels.columns(range.end - 1).end);
+        let mut stream = Stream::new(&data[span.start * depth..span.end * depth], depth, count);
         for panel in range {
             let columns = panels.columns(panel);
             let (width, target) = (panels.unit.padded(columns.len()), &target.at(0, columns.start));
