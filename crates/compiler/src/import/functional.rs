@@ -12,7 +12,7 @@ use super::body::{Body, Scope};
 use super::liveness::Live;
 use super::ops::RecursiveCall;
 use super::{Edge, Importer};
-use crate::program::{Kind, Loop, Value, Values};
+use crate::program::{Kind, Loop, Program, Value, Values};
 
 /// How deep calls, branches and loops may nest.
 const MAX_NESTING: usize = 100;
@@ -109,7 +109,7 @@ impl Importer<'_> {
         Ok(results.into_iter().map(|edge| self.result(edge)).collect())
     }
 
-    /// Inlines a call, unless it is recursive. `dtypes` is what it must return.
+    /// Inlines a call, unless it is recursive, or needs stages inside a branch or loop. `dtypes` is what it must return.
     fn call(
         &mut self,
         function: &NameAttrList,
@@ -118,7 +118,9 @@ impl Importer<'_> {
         path: &str,
         dtypes: Option<&[DType]>,
     ) -> Result<Vec<Edge>> {
-        if let Some(dtypes) = dtypes.filter(|_| self.calls.contains(&function.name)) {
+        let needs_stages =
+            self.level.block != Program::ROOT && self.stages.concurrent_functions.contains(&function.name);
+        if let Some(dtypes) = dtypes.filter(|_| needs_stages || self.calls.contains(&function.name)) {
             let op = RecursiveCall { function: function.clone(), dtypes: dtypes.to_vec() };
             let arguments: Values = arguments.iter().map(|argument| argument.value).collect();
             let results = self.emit("Call", Arc::new(op), &arguments, dtypes, live);
@@ -126,8 +128,12 @@ impl Importer<'_> {
         }
         let body = FunctionBody::new(self.graph, function)?;
         self.calls.push(function.name.clone());
+        let earlier_waits = self.stages.waits.len();
         let results = self.deeper(|this| this.inline(&body, arguments, live, path, dtypes));
         self.calls.pop();
+        if self.stages.waits[earlier_waits..].windows(2).any(|devices| devices[0] != devices[1]) {
+            self.stages.concurrent_functions.insert(function.name.clone());
+        }
         results.context(|| format!("function {}", function.name))
     }
 

@@ -88,7 +88,9 @@ pub fn import(environment: Environment, goal: &Goal) -> Result<Vec<Stage<Program
     let mut importer = Importer::new(environment, goal, goal.is_partial);
     importer.import_goal(goal)?;
     if importer.stages.are_needed && !importer.stages.are_used {
+        let concurrent_functions = importer.stages.concurrent_functions;
         importer = Importer::new(environment, goal, true);
+        importer.stages.concurrent_functions = concurrent_functions;
         importer.import_goal(goal)?;
     }
     let Importer { mut program, mut stages, .. } = importer;

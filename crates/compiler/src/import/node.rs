@@ -41,6 +41,7 @@ impl Importer<'_> {
         let waits = built.op.downcast::<Waiting>().is_some();
         let has_blocks = matches!(built.op.downcast(), Some(Control::Branch(..) | Control::While { .. }));
         self.stages.are_needed |= waits;
+        self.stages.waits.extend(waits.then_some(self.device));
         self.stage_after(body, scope, &[id], waits || has_blocks);
         let mut inputs = self.inputs(body, scope, id, &built)?;
         match built.op.downcast::<Control>() {

@@ -140,7 +140,7 @@ impl Op for Component {
     }
 }
 
-/// A call of a function from within itself.
+/// A call that is not inlined, as that of a function from within itself.
 pub struct RecursiveCall {
     pub function: NameAttrList,
     pub dtypes: Vec<DType>,

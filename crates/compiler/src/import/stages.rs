@@ -3,7 +3,7 @@
 //! A stage runs on one device, once the stages before it are done. Only its first node can wait, and all its others
 //! depend on that one. So a node never waits for one that it does not depend on.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tenrill_graph::{DeviceName, NodeId};
 
@@ -14,6 +14,7 @@ use crate::stage::Stage;
 
 type Ids = SmallVec<[usize; 2]>;
 
+#[derive(Default)]
 pub(super) struct Stages {
     /// The first is before all others.
     pub all: Vec<Stage<()>>,
@@ -25,12 +26,16 @@ pub(super) struct Stages {
     /// Few runs need stages, so a first import only finds out whether this one does.
     pub are_used: bool,
     pub are_needed: bool,
+    /// The device of each waiting node so far.
+    pub waits: Vec<usize>,
+    /// The functions that wait on several devices, perhaps for each other, which takes stages.
+    pub concurrent_functions: FxHashSet<String>,
 }
 
 impl Stages {
     pub fn new(device: usize, are_used: bool) -> Self {
         let all = vec![Stage { work: (), device, after: Vec::new() }];
-        Self { all, joins: <_>::default(), current: 0, of_nodes: Vec::new(), are_used, are_needed: false }
+        Self { all, are_used, ..Self::default() }
     }
 
     pub fn add(&mut self, device: usize, after: &[usize]) -> usize {
