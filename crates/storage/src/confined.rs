@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenrill_tensor::{ByteString, DType, Result, ResultExt, Tensor, error};
 
 use crate::local::without_scheme;
-use crate::{File, FileSystem, Kind, checkpoint, path_bytes};
+use crate::{File, FileSystem, GrowingFile, Kind, checkpoint, path_bytes};
 
 /// The environment variable that lists, like `PATH`, more folders that models may read and write.
 pub const ALLOW_FILES_VARIABLE: &str = "TENRILL_ALLOW_FILES";
@@ -120,6 +120,10 @@ impl FileSystem for Confined {
 
     fn write(&self, path: &Path, parts: &[&[u8]]) -> Result<()> {
         self.rules.inner.write(&self.resolve(path, Access::Write)?, parts)
+    }
+
+    fn create(&self, path: &Path) -> Result<Box<dyn GrowingFile>> {
+        self.rules.inner.create(&self.resolve(path, Access::Write)?)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {

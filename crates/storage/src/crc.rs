@@ -1,4 +1,4 @@
-//! The masked CRC-32C that checkpoints store.
+//! The masked CRC-32C that checkpoints and record files store.
 
 pub(crate) fn mask(crc: u32) -> u32 {
     crc.rotate_right(15).wrapping_add(0xa282_ead8)

@@ -22,6 +22,9 @@ pub trait FileSystem: Send + Sync {
     /// Makes a file of the parts, joined, and any missing folders. A reader sees the old file or all of the new one.
     fn write(&self, path: &Path, parts: &[&[u8]]) -> Result<()>;
 
+    /// Makes a new, empty file, and any missing folders.
+    fn create(&self, path: &Path) -> Result<Box<dyn GrowingFile>>;
+
     /// Moves a file, making any missing folders.
     fn rename(&self, from: &Path, to: &Path) -> Result<()>;
 
@@ -63,6 +66,12 @@ pub trait File: Send + Sync {
         self.read_at(offset, &mut buffer)?;
         Ok(buffer.into())
     }
+}
+
+/// A file that readers see grow.
+pub trait GrowingFile: Send {
+    /// Adds all of `bytes`, or none of them.
+    fn append(&mut self, bytes: &[u8]) -> Result<()>;
 }
 
 /// The path that a string element names.

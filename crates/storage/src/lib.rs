@@ -1,4 +1,4 @@
-//! File systems and checkpoints. Every read and write of a model goes through a [`FileSystem`].
+//! File systems, checkpoints and record files. Every read and write of a model goes through a [`FileSystem`].
 #![forbid(unsafe_code)]
 
 pub mod checkpoint;
@@ -11,7 +11,7 @@ mod records;
 mod table;
 
 pub use confined::{ALLOW_FILES_VARIABLE, Confined};
-pub use file_system::{File, FileSystem, Kind, path_bytes, path_from_bytes};
+pub use file_system::{File, FileSystem, GrowingFile, Kind, path_bytes, path_from_bytes};
 pub use folder::replace_folder;
 pub use local::Local;
-pub use records::RecordWriter;
+pub use records::{RecordReader, RecordWriter};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tenrill_tensor::{Result, ResultExt, bail, ensure};
 
-use crate::{File, FileSystem, Kind, path_bytes, path_from_bytes};
+use crate::{File, FileSystem, GrowingFile, Kind, path_bytes, path_from_bytes};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Local;
@@ -33,6 +33,12 @@ impl FileSystem for Local {
 
     fn write(&self, path: &Path, parts: &[&[u8]]) -> Result<()> {
         replace(without_scheme(path)?, parts).context(|| path.display())
+    }
+
+    fn create(&self, path: &Path) -> Result<Box<dyn GrowingFile>> {
+        let path = without_scheme(path)?;
+        let file = make_parent(path).and_then(|_| fs::File::create_new(path)).context(|| path.display())?;
+        Ok(Box::new(LocalFile { file, path: path.into(), size: 0 }))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
@@ -92,5 +98,14 @@ impl File for LocalFile {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.file.read_exact_at(buffer, offset).context(|| self.path.display())
+    }
+}
+
+impl GrowingFile for LocalFile {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = self.file.write_all_at(bytes, self.size).inspect_err(|_| _ = self.file.set_len(self.size));
+        written.context(|| self.path.display())?;
+        self.size += bytes.len() as u64;
+        Ok(())
     }
 }

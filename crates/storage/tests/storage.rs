@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tempfile::tempdir;
 use tenrill_kernels::Pool;
 use tenrill_storage::checkpoint::{self, Part};
-use tenrill_storage::{ALLOW_FILES_VARIABLE, Confined, FileSystem, Local, path_bytes};
+use tenrill_storage::{ALLOW_FILES_VARIABLE, Confined, FileSystem, Local, RecordReader, RecordWriter, path_bytes};
 use tenrill_tensor::{ByteString, Code, DType, Result, Tensor};
 
 fn save(files: &dyn FileSystem, prefix: &Path, parts: &[(&str, &str, &Tensor)]) -> Result<()> {
@@ -193,4 +193,27 @@ fn snappy_blocks_are_read() {
     file.extend([0, 0].iter().chain(&index).chain(&footer[4..]));
     fs::write(checkpoint::index_path(&prefix), file).unwrap();
     assert_eq!(restore(&prefix, "a", "", DType::I32), Ok(ints(&[2], 5..7)));
+}
+
+#[test]
+fn records_read_back_and_any_damage_is_found() {
+    let folder = tempdir().unwrap();
+    let (path, records) = (folder.path().join("new/records"), [&b"first"[..], b"", b"third"]);
+    let mut writer = RecordWriter::create(&path).unwrap();
+    records.iter().for_each(|record| writer.append(record).unwrap());
+    let read = || RecordReader::open(&Local, &path).unwrap().collect::<Result<Vec<_>>>();
+    assert_eq!(read().unwrap(), records);
+
+    let whole = fs::read(&path).unwrap();
+    for position in 0..whole.len() {
+        let mut damaged = whole.clone();
+        damaged[position] ^= 0x40;
+        fs::write(&path, damaged).unwrap();
+        assert_eq!(read().unwrap_err().code(), Code::DataLoss);
+    }
+    fs::write(&path, &whole[..whole.len() - 1]).unwrap();
+    assert_eq!(read().unwrap_err().code(), Code::DataLoss);
+
+    let confined = Confined::allowing(Arc::new(Local), folder.path(), []).unwrap();
+    assert_eq!(RecordWriter::create_in(&confined, &path).err().unwrap().code(), Code::PermissionDenied);
 }
