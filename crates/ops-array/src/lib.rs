@@ -15,6 +15,7 @@ mod operands;
 pub mod pad;
 mod partition;
 mod patches;
+mod quantize;
 pub mod repeat;
 pub mod reshape;
 pub mod reverse;
@@ -24,8 +25,10 @@ pub mod search;
 pub mod sequence;
 pub mod shape;
 pub mod slice;
+mod sorted;
 pub mod split;
 pub mod strided;
+mod tensor_diagonal;
 mod top_k;
 pub mod transpose;
 pub mod window;
@@ -52,6 +55,7 @@ pub static FAMILIES: &[&[OpType]] = &[
     pad::OPS,
     partition::OPS,
     patches::OPS,
+    quantize::OPS,
     repeat::OPS,
     reshape::OPS,
     reverse::OPS,
@@ -60,7 +64,9 @@ pub static FAMILIES: &[&[OpType]] = &[
     sequence::OPS,
     shape::OPS,
     slice::OPS,
+    sorted::OPS,
     split::OPS,
+    tensor_diagonal::OPS,
     top_k::OPS,
     transpose::OPS,
 ];

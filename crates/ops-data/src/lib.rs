@@ -4,6 +4,7 @@
 mod bincount;
 pub mod example;
 mod indices;
+mod neighbors;
 mod ragged;
 pub mod segment;
 pub mod sparse;
@@ -15,12 +16,15 @@ use tenrill_graph::OpType;
 pub static FAMILIES: &[&[OpType]] = &[
     bincount::OPS,
     example::OPS,
+    neighbors::OPS,
     ragged::OPS,
     ragged::to_dense::OPS,
     segment::OPS,
     sparse::OPS,
     sparse::cross::OPS,
     sparse::product::OPS,
+    sparse::sets::OPS,
+    strings::base64::OPS,
     strings::edit::OPS,
     strings::format::OPS,
     strings::hash::OPS,

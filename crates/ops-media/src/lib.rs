@@ -9,7 +9,7 @@ mod resize;
 mod spectra;
 pub mod stft;
 mod suppression;
-mod wav;
+pub mod wav;
 
 use tenrill_graph::OpType;
 

@@ -3,12 +3,18 @@
 use tenrill_graph::prelude::*;
 use tenrill_kernels::simd;
 
-pub const OPS: &[OpType] = &[op!(
-    "DecodeWav",
-    "(contents: string) -> (audio: float32, sample_rate: int32) \
+pub const OPS: &[OpType] = &[
+    op!(
+        "DecodeWav",
+        "(contents: string) -> (audio: float32, sample_rate: int32) \
      where desired_channels: int = -1; desired_samples: int = -1",
-    |node| DecodeWav { samples: desired(node, "desired_samples")?, channels: desired(node, "desired_channels")? }
-)];
+        |node| DecodeWav { samples: desired(node, "desired_samples")?, channels: desired(node, "desired_channels")? }
+    ),
+    op!("EncodeWav", "(audio: float32, sample_rate: int32) -> (contents: string)", |_| EncodeWav),
+];
+
+/// The number of the format whose values are plain integers.
+const PCM: usize = 1;
 
 /// A size, or `None` for as many as the file has.
 fn desired(node: &Setup, name: &str) -> Result<Option<usize>> {
@@ -50,6 +56,51 @@ impl Op for DecodeWav {
     }
 }
 
+struct EncodeWav;
+
+impl Op for EncodeWav {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        inputs[0].ranked::<2>()?;
+        Ok(facts![Fact::scalar()])
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let ([_, channels], []) = (inputs[0].dims().context(|| "audio")?, inputs[1].dims().context(|| "sample_rate")?);
+        let file = encode(inputs[0].values()?, channels, inputs[1].integer()?)?;
+        Ok(outputs![Tensor::scalar(ByteString::from_vec(file))])
+    }
+}
+
+/// The file of values from -1 to 1, with the channels interleaved.
+pub fn encode(values: &[f32], channels: usize, sample_rate: i64) -> Result<Vec<u8>> {
+    const FORMAT_LEN: usize = 16;
+    const HEADER_LEN: usize = 44;
+    ensure!(channels > 0 && sample_rate > 0, "a WAV file cannot have {channels} channels at {sample_rate} Hz");
+    let (data_len, sample_bytes, rate) = (2 * values.len(), channels.saturating_mul(2), sample_rate as usize);
+    let byte_rate = rate.saturating_mul(sample_bytes);
+    let mut file = Vec::new();
+    file.try_reserve_exact(HEADER_LEN + data_len)?;
+    // Each name is followed by fields, given as a value and its size.
+    let header: [(&str, &[(usize, usize)]); 3] = [
+        ("RIFF", &[(HEADER_LEN - 8 + data_len, 4)]),
+        (
+            "WAVEfmt ",
+            &[(FORMAT_LEN, 4), (PCM, 2), (channels, 2), (rate, 4), (byte_rate, 4), (sample_bytes, 2), (16, 2)],
+        ),
+        ("data", &[(data_len, 4)]),
+    ];
+    for (name, fields) in header {
+        file.extend(name.bytes());
+        for &(value, size) in fields {
+            let fits = value >> (8 * size) == 0;
+            ensure!(fits, "{data_len} bytes in {channels} channels at {rate} Hz are too much for a WAV file");
+            file.extend(&value.to_le_bytes()[..size]);
+        }
+    }
+    file.extend(values.iter().flat_map(|value| ((value * 32768.0).round() as i16).to_le_bytes()));
+    Ok(file)
+}
+
 struct Wav<'a> {
     channels: usize,
     sample_rate: i32,
@@ -59,7 +110,6 @@ struct Wav<'a> {
 
 impl<'a> Wav<'a> {
     fn parse(file: &'a [u8]) -> Result<Self> {
-        const PCM: usize = 1;
         ensure!(file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WAVE"), "this is not a WAV file");
         let (format, data) = (chunk(&file[12..], "fmt ")?, chunk(&file[12..], "data")?);
         ensure!(format.len() >= 16, "the WAV format chunk has {} bytes, and needs 16", format.len());

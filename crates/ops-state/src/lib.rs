@@ -20,5 +20,6 @@ pub static FAMILIES: &[&[OpType]] = &[
     collection::list::OPS,
     files::OPS,
     random::OPS,
+    random::choice::OPS,
     table::OPS,
 ];

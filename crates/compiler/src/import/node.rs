@@ -109,7 +109,9 @@ impl Importer<'_> {
 
     pub(super) fn build(&mut self, def: &NodeDef, path: &str) -> Result<Rc<Built>> {
         let attrs = self.graph.attrs(def)?;
-        let key = (!attrs.signature.is_stateful && def.op != "Const").then(|| identity(def, attrs));
+        // A `TensorSummary` includes the name of its node.
+        let key = (!attrs.signature.is_stateful && !matches!(def.op.as_str(), "Const" | "TensorSummary"))
+            .then(|| identity(def, attrs));
         if let Some(built) = key.as_ref().and_then(|key| self.built.get(key)) {
             return Ok(built.clone());
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod cross;
 pub(crate) mod product;
+pub(crate) mod sets;
 
 use tenrill_graph::prelude::*;
 

@@ -1,5 +1,6 @@
 //! Ops on strings, which are any bytes unless an op says otherwise.
 
+pub(crate) mod base64;
 pub(crate) mod edit;
 pub(crate) mod farm;
 pub(crate) mod format;

@@ -130,8 +130,12 @@ fn uniform_floats([a, b, c, d]: [u32; 4]) -> [f32; 4] {
     [fraction::<23>(a), fraction::<23>(b), fraction::<23>(c), fraction::<23>(d)]
 }
 
+pub(super) fn uniform_double(high: u32, low: u32) -> f64 {
+    (join(high, low) % (1 << 52)) as f64 * f64::EPSILON
+}
+
 fn uniform_doubles([a, b, c, d]: [u32; 4]) -> [f64; 2] {
-    [join(a, b), join(c, d)].map(|bits| (bits % (1 << 52)) as f64 * f64::EPSILON)
+    [uniform_double(a, b), uniform_double(c, d)]
 }
 
 fn normal_floats(block: [u32; 4]) -> [f32; 4] {

@@ -1,14 +1,16 @@
 //! Random numbers, from a node's own stream or from a key that the graph gives. Seeded streams equal TensorFlow's.
 
+pub(crate) mod choice;
 mod distribution;
+pub(crate) mod words;
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use distribution::{Distribution, RESERVED_PER_VALUE};
 use tenrill_graph::prelude::*;
 use tenrill_kernels::philox::Philox;
+use words::{Words, seeded, seeds};
 
 const STATEFUL: &str =
     "(shape: T) -> (output: dtype) where seed: int = 0; seed2: int = 0; dtype: {floats}; T: {indices}; stateful";
@@ -27,9 +29,9 @@ pub const OPS: &[OpType] = &[
          where seed: int = 0; seed2: int = 0; Tout: {indices}; T: {indices}; stateful",
         |node| Random::new(node, Distribution::Integers, Source::own(node)?)?
     ),
-    op!("StatelessRandomUniform", SEEDED, |node| Random::new(node, Distribution::Uniform, Source::Seed)?),
-    op!("StatelessRandomNormal", SEEDED, |node| Random::new(node, Distribution::Normal, Source::Seed)?),
-    op!("StatelessTruncatedNormal", SEEDED, |node| Random::new(node, Distribution::Truncated, Source::Seed)?),
+    op!("StatelessRandomUniform", SEEDED, |node| Random::new(node, Distribution::Uniform, Source::Seed(1))?),
+    op!("StatelessRandomNormal", SEEDED, |node| Random::new(node, Distribution::Normal, Source::Seed(1))?),
+    op!("StatelessTruncatedNormal", SEEDED, |node| Random::new(node, Distribution::Truncated, Source::Seed(1))?),
     op!("StatelessRandomUniformV2", KEYED, |node| Random::new(node, Distribution::Uniform, Source::Key)?),
     op!("StatelessRandomNormalV2", KEYED, |node| Random::new(node, Distribution::Normal, Source::Key)?),
     op!("StatelessTruncatedNormalV2", KEYED, |node| Random::new(node, Distribution::Truncated, Source::Key)?),
@@ -65,27 +67,27 @@ struct Stream {
 
 enum Source {
     Own(Arc<Stream>),
-    /// The input after the shape is a seed.
-    Seed,
+    /// This input is a seed.
+    Seed(usize),
     /// The inputs after the shape are a key, a counter and an algorithm.
     Key,
 }
 
 impl Source {
     fn own(node: &Setup) -> Result<Self> {
-        let [key, high] = match [node.get::<i64>("seed")?, node.get("seed2")?] {
-            [0, 0] => [0, 1].map(|index| RandomState::new().hash_one(index)),
-            seeds => seeds.map(i64::cast_unsigned),
-        };
-        let start = Philox { key, counter: u128::from(high) << 64 };
+        let start = seeded(seeds(node)?);
         node.state(|| Ok(Stream { start, used: AtomicU64::new(0) })).map(Self::Own)
     }
 
-    /// Where this run's `count` values come from.
-    fn take(&self, inputs: &Inputs, count: usize) -> Result<Philox> {
+    fn effect(&self) -> Effect {
+        if matches!(self, Self::Own(_)) { Effect::Reads } else { Effect::None }
+    }
+
+    /// Where this run's values come from. The next run starts this many `blocks` later.
+    fn take(&self, inputs: &Inputs, blocks: u64) -> Result<Philox> {
         match self {
-            Self::Own(own) => Ok(own.start.skip(own.used.fetch_add(count as u64 * RESERVED_PER_VALUE, Relaxed))),
-            Self::Seed => scramble(&inputs[1]),
+            Self::Own(own) => Ok(own.start.skip(own.used.fetch_add(blocks, Relaxed))),
+            Self::Seed(input) => scramble(&inputs[*input]),
             Self::Key => {
                 let (key, counter, algorithm) = (&inputs[1], &inputs[2], &inputs[3]);
                 ensure!(
@@ -139,13 +141,13 @@ impl Op for Random {
         inputs[0].dims::<1>().context(|| "the shape")?;
         let shape: Dims = inputs[0].integers()?.into_iter().map(Dim::new).collect();
         let mut output = Tensor::allocate(self.dtype, &Dim::concrete(&shape)?)?;
-        let stream = self.source.take(inputs, output.len())?;
+        let stream = self.source.take(inputs, output.len() as u64 * RESERVED_PER_VALUE)?;
         self.distribution.fill(host.pool(), stream, inputs, &mut output)?;
         Ok(outputs![output])
     }
 
     fn effect(&self) -> Effect {
-        if matches!(self.source, Source::Own(_)) { Effect::Reads } else { Effect::None }
+        self.source.effect()
     }
 }
 

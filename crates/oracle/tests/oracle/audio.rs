@@ -99,3 +99,13 @@ fn bad_cepstra() {
     mfcc(&[1, 3, 257], 16000).attr("lower_frequency_limit", 5000.0).fails();
     case("Mfcc").input(f32s(&[1, 3, 257])).input([16000]).fails();
 }
+
+#[test]
+fn wav_files_are_encoded() {
+    for shape in [[50, 1], [7, 3], [0, 2]] {
+        case("EncodeWav").input(f32s(&shape).range(-1.2, 1.2)).input(16000).check();
+    }
+    case("EncodeWav").input(f32s(&[4])).input(16000).fails();
+    case("EncodeWav").input(f32s(&[4, 0])).input(16000).fails();
+    case("EncodeWav").input(f32s(&[4, 1])).input(0).fails();
+}

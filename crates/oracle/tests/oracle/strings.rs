@@ -197,3 +197,16 @@ fn decode_raw() {
     decode(string("abc")).fails();
     decode(strings(&[2], &["ab", "abcd"])).fails();
 }
+
+#[test]
+fn base64() {
+    let plain = strings(&[2, 3], &[&b""[..], b"a", b"ab", b"abc", b"\xfb\xff\xfe", b"more than sixteen bytes"]);
+    for pad in [false, true] {
+        let encoded = case("EncodeBase64").input(&plain).attr("pad", pad).check().remove(0);
+        case("DecodeBase64").input(encoded).check();
+    }
+    case("DecodeBase64").input(string("YR")).check();
+    for wrong in ["a", "+/+/", "YQ==YQ==", "Y Q="] {
+        case("DecodeBase64").input(string(wrong)).fails();
+    }
+}

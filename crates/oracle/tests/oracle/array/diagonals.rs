@@ -42,3 +42,18 @@ fn matrix_diag_part() {
         part("MatrixDiagPartV3", k).fails();
     }
 }
+
+#[test]
+fn tensor_diagonals() {
+    case("Diag").input(f32s(&[3])).sweep("T").check();
+    case("DiagPart").input(f32s(&[3, 3])).sweep("T").check();
+    for half in [&[2, 3][..], &[1], &[0], &[2, 0, 1]] {
+        case("Diag").input(f32s(half)).check();
+        case("DiagPart").input(f32s(&[half, half].concat())).check();
+    }
+    case("Diag").input(f32s(&[])).fails();
+    case("DiagPart").input(f32s(&[])).check();
+    for shape in [&[3][..], &[2, 3], &[2, 2, 2]] {
+        case("DiagPart").input(f32s(shape)).fails();
+    }
+}

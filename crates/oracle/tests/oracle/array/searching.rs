@@ -53,3 +53,33 @@ fn matrix_band_part() {
     band(&[0, 2, 2], 0, 0).check();
     band(&[3], 0, 0).fails();
 }
+
+#[test]
+fn bounds_in_sorted_rows() {
+    let sorted = values(&[2, 5], &[0.0, 3.0, 3.0, 9.0, 10.0, 1.0, 2.0, 3.0, 4.0, 4.0]);
+    for op in ["LowerBound", "UpperBound"] {
+        let wanted = values(&[2, 3], &[3.0, 0.0, 11.0, 4.0, 0.0, 2.0]);
+        case(op).input(&sorted).input(&wanted).sweep("T").check();
+        case(op).input(&sorted).input(wanted).attr("out_type", I64).check();
+        case(op).input(&sorted).input(values(&[2, 2], &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0])).check();
+        case(op).input(iota(&[3, 900])).input(f32s(&[3, 2000]).range(-5, 2800)).check();
+        case(op).input(f32s(&[2, 0])).input(f32s(&[2, 3])).check();
+        case(op).input(&sorted).input(f32s(&[2, 0])).check();
+        case(op).input(&sorted).input(f32s(&[3, 1])).fails();
+        case(op).input(f32s(&[2])).input(f32s(&[2])).fails();
+    }
+}
+
+#[test]
+fn nearest_neighbors() {
+    let nearest = |points: &[usize], centers: &[usize], k: i64| {
+        case("NearestNeighbors").input(f32s(points)).input(f32s(centers)).input(k).tolerance(1e-4)
+    };
+    for k in [1, 3, 7, 20] {
+        nearest(&[5, 19], &[7, 19], k).check();
+    }
+    nearest(&[300, 40], &[30, 40], 2).check();
+    nearest(&[0, 2], &[3, 2], 2).expect([i64s(&[0, 2]), f32s(&[0, 2])]);
+    nearest(&[2, 2], &[3, 4], 1).fails();
+    nearest(&[2, 2], &[3, 2], -1).expect_code(Code::InvalidArgument);
+}
