@@ -2,10 +2,12 @@
 
 use std::any::type_name;
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use parking_lot::Mutex;
 use tenrill_tensor::{Result, ensure, error};
 
 use crate::status::Status;
@@ -40,19 +42,39 @@ pub fn c_string(text: impl AsRef<[u8]>) -> CString {
     CString::new(bytes).unwrap_or_default()
 }
 
+/// C strings that are lent for as long as their owner lives.
+#[derive(Default)]
+pub struct Interned(Mutex<BTreeSet<CString>>);
+
+impl Interned {
+    pub const fn new() -> Self {
+        Self(Mutex::new(BTreeSet::new()))
+    }
+
+    pub fn get(&self, text: &str) -> *const c_char {
+        let (text, mut all) = (c_string(text), self.0.lock());
+        all.insert(text.clone());
+        all.get(&text).map_or(c"", CString::as_c_str).as_ptr()
+    }
+}
+
 /// A C string that lasts for the call. Only C makes these. Null reads as empty.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Text(*const c_char);
 
 impl Text {
+    pub const NULL: Self = Self(std::ptr::null());
+
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: the caller passed a C string.
         if self.0.is_null() { &[] } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() }
     }
 
     pub fn get(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes())
+        // The check alone is several times quicker than the lossy reading.
+        let bytes = self.bytes();
+        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
     }
 }
 

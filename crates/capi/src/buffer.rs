@@ -23,6 +23,13 @@ pub fn malloc(len: usize) -> Result<*mut u8> {
     if data.is_null() { Err(error!(ResourceExhausted, "cannot allocate {len} bytes")) } else { Ok(data.cast()) }
 }
 
+pub fn malloc_copy(bytes: &[u8]) -> Result<*mut u8> {
+    let data = malloc(bytes.len())?;
+    // SAFETY: the new memory has room for the bytes.
+    unsafe { data.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    Ok(data)
+}
+
 unsafe extern "C" fn free(data: *mut c_void, _: usize) {
     // SAFETY: this is the deallocator only of data from `malloc`.
     unsafe { libc::free(data) }
@@ -30,10 +37,7 @@ unsafe extern "C" fn free(data: *mut c_void, _: usize) {
 
 impl Buffer {
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
-        let data = malloc(bytes.len())?;
-        // SAFETY: the new memory has room for the bytes.
-        unsafe { data.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        Ok(Self { data, length: bytes.len(), deallocator: Some(free) })
+        Ok(Self { data: malloc_copy(bytes)?, length: bytes.len(), deallocator: Some(free) })
     }
 
     pub fn of_message(message: &impl Message) -> Result<Box<Self>> {
@@ -56,8 +60,12 @@ impl Buffer {
 
     pub fn store(&mut self, message: &impl Message) -> Result<()> {
         self.ensure_empty()?;
-        *self = Self::copy_of(&message.encode_to_vec())?;
-        Ok(())
+        self.overwrite(&message.encode_to_vec())
+    }
+
+    /// For the calls that cannot refuse a buffer. Any data that it held stays the program's.
+    pub fn overwrite(&mut self, bytes: &[u8]) -> Result<()> {
+        Self::copy_of(bytes).map(|copy| *self = copy)
     }
 }
 

@@ -1,18 +1,17 @@
 //! `TF_Graph`.
 
-use std::ffi::c_int;
 use std::ptr::NonNull;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use tenrill_graph::{NodeId, PartialShape};
-use tenrill_proto::OpList;
+use tenrill_graph::NodeId;
 use tenrill_runtime::SharedGraph;
-use tenrill_tensor::{Result, ensure, error};
+use tenrill_tensor::{Result, error};
 
-use crate::boundary::{Text, fill, guard, required, to_int};
+use crate::boundary::{Interned, Text, guard, required};
 use crate::buffer::Buffer;
-use crate::operation::{Consumers, Operation, Port};
+use crate::consumers::Consumers;
+use crate::operation::Operation;
 use crate::status::Status;
 
 /// C holds one reference, and each session another: operations stay valid after `TF_DeleteGraph` while a session does.
@@ -20,17 +19,26 @@ use crate::status::Status;
 /// `shared` is locked before any other field.
 pub struct Graph {
     pub shared: SharedGraph,
-    /// A name that two nodes have, as importing twice under one prefix causes. Such a graph cannot be run.
-    pub repeated_name: OnceLock<String>,
+    /// The names of ops and devices that C has asked for.
+    pub texts: Interned,
     pub consumers: Mutex<Consumers>,
     /// Made when C first asks for them, and never dropped or replaced.
     operations: Mutex<Vec<Option<Arc<Operation>>>>,
 }
 
 impl Graph {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            shared: Arc::new(RwLock::new(tenrill_graph::Graph::new(tenrill_ops::registry()))),
+            texts: Interned::new(),
+            consumers: Mutex::default(),
+            operations: Mutex::default(),
+        })
+    }
+
     pub fn retain(handle: Option<NonNull<Self>>) -> Result<Arc<Self>> {
         let pointer = handle.ok_or_else(|| error!("the Graph is null"))?.as_ptr();
-        // SAFETY: every graph comes from `TF_NewGraph`, and the caller's reference is live.
+        // SAFETY: every graph comes from `new`, and the caller's reference is live.
         unsafe {
             Arc::increment_strong_count(pointer);
             Ok(Arc::from_raw(pointer))
@@ -46,26 +54,15 @@ impl Graph {
         // SAFETY: an operation stays where it is for as long as its graph.
         unsafe { &*Arc::as_ptr(operation) }
     }
-
-    fn shape(&self, port: Port) -> Result<PartialShape> {
-        let (output, nodes) = (port.output_of(self)?, self.shared.read());
-        nodes.check_output(output).map(|()| nodes.shape(output))
-    }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TF_NewGraph() -> *const Graph {
-    let new = || Graph {
-        shared: Arc::new(RwLock::new(tenrill_graph::Graph::new(tenrill_ops::registry()))),
-        repeated_name: OnceLock::new(),
-        consumers: Mutex::default(),
-        operations: Mutex::default(),
-    };
-    guard(None, || Ok(Arc::into_raw(Arc::new(new())))).unwrap_or_default()
+    guard(None, || Ok(Arc::into_raw(Graph::new()))).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn TF_DeleteGraph(graph: Option<NonNull<Graph>>) {
+pub unsafe extern "C" fn TF_DeleteGraph(graph: Option<NonNull<Graph>>) {
     // SAFETY: the caller gives up the reference that `TF_NewGraph` gave it.
     drop(graph.map(|graph| unsafe { Arc::from_raw(graph.as_ptr()) }));
 }
@@ -88,28 +85,6 @@ extern "C" fn TF_GraphNextOperation<'a>(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn TF_GraphGetTensorNumDims(graph: Option<&Graph>, output: Port, status: Option<&mut Status>) -> c_int {
-    guard(status, || required(graph)?.shape(output)).and_then(|shape| shape.0).map_or(-1, |dims| to_int(dims.len()))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn TF_GraphGetTensorShape(
-    graph: Option<&Graph>,
-    output: Port,
-    sizes: *mut i64,
-    rank: c_int,
-    status: Option<&mut Status>,
-) {
-    guard(status, || {
-        let shape = required(graph)?.shape(output)?;
-        let actual = shape.dims().map_or(-1, |dims| to_int(dims.len()));
-        ensure!(rank == actual, "the tensor has rank {actual}, not {rank}");
-        // SAFETY: the caller's array.
-        unsafe { fill(sizes, rank.max(0), shape.0.iter().flatten().map(|dim| dim.value().unwrap_or(-1))) }
-    });
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn TF_GraphToGraphDef(graph: Option<&Graph>, result: Option<&mut Buffer>, status: Option<&mut Status>) {
     guard(status, || required(result)?.store(&required(graph)?.shared.read().to_graph_def()));
 }
@@ -127,15 +102,4 @@ extern "C" fn TF_GraphGetOpDef(
     status: Option<&mut Status>,
 ) {
     guard(status, || required(result)?.store(required(graph)?.shared.read().signature(&op.get())?));
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn TF_GetAllOpList() -> Option<Box<Buffer>> {
-    guard(None, || {
-        let registry = tenrill_ops::registry();
-        let mut names: Vec<_> = registry.names().collect();
-        names.sort_unstable();
-        let op = names.into_iter().map(|name| Ok(registry.get(name)?.1.clone())).collect::<Result<_>>()?;
-        Buffer::of_message(&OpList { op })
-    })
 }

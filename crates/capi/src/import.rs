@@ -2,7 +2,6 @@
 
 use std::ffi::{CString, c_char, c_int};
 
-use tenrill_graph::NodeId;
 use tenrill_tensor::{Result, bail, ensure};
 
 use crate::boundary::{Text, c_string, fill, guard, required, to_int};
@@ -60,12 +59,7 @@ fn import<'a>(
     let (graph, graph_def) = (required(graph)?, required(graph_def)?.decode()?);
     let options = options.map(|options| options.resolve(graph)).transpose()?.unwrap_or_default();
     let mut nodes = graph.shared.write();
-    let earlier = nodes.nodes().len();
     let results = nodes.import(graph_def, &options)?;
-    let is_shadowed = |&id: &NodeId| nodes.find(&nodes.nodes()[id].def.name) != Some(id);
-    if let Some(id) = (0..if options.prefix.is_empty() { 0 } else { earlier }).find(is_shadowed) {
-        graph.repeated_name.get_or_init(|| nodes.nodes()[id].def.name.clone());
-    }
     let names: Vec<_> = results.missing_mappings.iter().map(|(name, _)| c_string(name)).collect();
     Ok(ImportResults {
         outputs: results.outputs.iter().map(|&output| Port::new(graph, &nodes, output)).collect(),

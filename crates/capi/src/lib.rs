@@ -4,22 +4,37 @@
 //! null. Every function trusts its caller for what the headers require and C cannot check: that handles are live, and
 //! that an array has the length given with it. A `SAFETY` comment that cites "the caller" means that.
 
+mod api_def;
+mod attr_values;
 mod attrs;
 mod boundary;
 mod buffer;
+mod by_name;
+mod checkpoint;
+mod consumers;
+mod debug_string;
+mod description;
 mod device_list;
+mod edit;
 mod function;
 mod gradients;
 mod graph;
 mod import;
+mod monitoring;
 mod operation;
+mod ops;
 mod partial_run;
+mod process;
 mod session;
 mod session_options;
+mod shapes;
 mod status;
 mod step_stats;
 mod string;
 mod tensor;
+mod unsupported;
+mod while_loop;
+mod xla;
 
 use std::ffi::c_char;
 

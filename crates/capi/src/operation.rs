@@ -9,6 +9,7 @@ use tenrill_tensor::{Result, ensure, error};
 
 use crate::boundary::{Text, array, c_string, fill, guard, required, to_int};
 use crate::buffer::Buffer;
+use crate::consumers::Edge;
 use crate::graph::Graph;
 use crate::status::Status;
 
@@ -16,8 +17,6 @@ pub struct Operation {
     graph: *const Graph,
     id: NodeId,
     name: CString,
-    op: CString,
-    device: CString,
 }
 
 // SAFETY: the pointer stands for a shared reference to the graph, which owns the operation and is `Sync`.
@@ -27,7 +26,7 @@ unsafe impl Sync for Operation {}
 
 impl Operation {
     pub fn new(graph: &Graph, id: NodeId, def: &NodeDef) -> Self {
-        Self { graph, id, name: c_string(&def.name), op: c_string(&def.op), device: c_string(&def.device) }
+        Self { graph, id, name: c_string(&def.name) }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -133,32 +132,6 @@ impl<'a> Port<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Edge {
-    /// `None` for a control edge.
-    output: Option<usize>,
-    consumer: NodeId,
-    input: usize,
-}
-
-/// The edges that leave each node, gathered when C first asks.
-#[derive(Default)]
-pub struct Consumers(Vec<Vec<Edge>>);
-
-impl Consumers {
-    fn of(&mut self, nodes: &Nodes, id: NodeId) -> &[Edge] {
-        let gathered = self.0.len();
-        self.0.resize(nodes.nodes().len(), Vec::new());
-        for (consumer, node) in nodes.nodes().iter().enumerate().skip(gathered) {
-            let data = node.inputs.iter().map(|input| (input.node, Some(input.index)));
-            for (input, (source, output)) in data.chain(node.control_inputs.iter().map(|&id| (id, None))).enumerate() {
-                self.0[source].push(Edge { output, consumer, input });
-            }
-        }
-        &self.0[id]
-    }
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn TF_OperationName(operation: Option<&Operation>) -> *const c_char {
     operation.map_or(c"", |operation| &operation.name).as_ptr()
@@ -166,12 +139,12 @@ extern "C" fn TF_OperationName(operation: Option<&Operation>) -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn TF_OperationOpType(operation: Option<&Operation>) -> *const c_char {
-    operation.map_or(c"", |operation| &operation.op).as_ptr()
+    inspect(operation, None, |view| Ok(view.graph.texts.get(&view.node.def.op))).unwrap_or(c"".as_ptr())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TF_OperationDevice(operation: Option<&Operation>) -> *const c_char {
-    operation.map_or(c"", |operation| &operation.device).as_ptr()
+    inspect(operation, None, |view| Ok(view.graph.texts.get(&view.node.def.device))).unwrap_or(c"".as_ptr())
 }
 
 #[unsafe(no_mangle)]

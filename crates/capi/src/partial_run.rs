@@ -24,7 +24,6 @@ impl Session {
     /// Returns a handle for `TF_DeletePRunHandle` to free.
     pub fn begin_partial_run(&self, feeds: &[Output], fetches: &[Output], targets: &[NodeId]) -> Result<*const c_char> {
         static BEGUN: AtomicU64 = AtomicU64::new(0);
-        self.check_graph()?;
         let run = self.inner.partial_run(feeds, fetches, targets)?;
         let handle = format!("partial run {}", BEGUN.fetch_add(1, Ordering::Relaxed));
         self.partial_runs.0.lock().insert(handle.clone(), Arc::new(Mutex::new(run)));
@@ -47,17 +46,10 @@ impl Session {
         }
         outputs
     }
-
-    /// # Safety
-    /// As for [`array`].
-    unsafe fn outputs(&self, ports: *const Port, count: c_int) -> Result<Vec<Output>> {
-        // SAFETY: the caller's array.
-        unsafe { array(ports, count) }?.iter().map(|port| port.output_of(&self.graph)).collect()
-    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn TF_SessionPRunSetup(
+pub unsafe extern "C" fn TF_SessionPRunSetup(
     session: Option<&Session>,
     feeds: *const Port,
     feed_count: c_int,
@@ -74,7 +66,11 @@ unsafe extern "C" fn TF_SessionPRunSetup(
         let session = required(session)?;
         // SAFETY: the caller's arrays.
         let (feeds, fetches, targets) = unsafe {
-            (session.outputs(feeds, feed_count)?, session.outputs(fetches, fetch_count)?, array(targets, target_count)?)
+            (
+                Port::outputs_of(feeds, feed_count, &session.graph)?,
+                Port::outputs_of(fetches, fetch_count, &session.graph)?,
+                array(targets, target_count)?,
+            )
         };
         let targets: Result<Vec<_>> = targets.iter().map(|&target| Operation::id_in(target, &session.graph)).collect();
         *handle = session.begin_partial_run(&feeds, &fetches, &targets?)?;
@@ -84,7 +80,7 @@ unsafe extern "C" fn TF_SessionPRunSetup(
 
 /// The targets were fixed by the setup, and run as soon as they can.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn TF_SessionPRun(
+pub unsafe extern "C" fn TF_SessionPRun(
     session: Option<&Session>,
     handle: Text,
     feeds: *const Port,
@@ -103,7 +99,11 @@ unsafe extern "C" fn TF_SessionPRun(
         let session = required(session)?;
         // SAFETY: the caller's arrays.
         let (feeds, fetches, tensors) = unsafe {
-            (session.outputs(feeds, feed_count)?, session.outputs(fetches, fetch_count)?, array(tensors, feed_count)?)
+            (
+                Port::outputs_of(feeds, feed_count, &session.graph)?,
+                Port::outputs_of(fetches, fetch_count, &session.graph)?,
+                array(tensors, feed_count)?,
+            )
         };
         let values = tensors.iter().map(|&tensor| required(tensor)?.to_value()).collect::<Result<Vec<_>>>()?;
         let outputs = session.continue_partial_run(&handle.get(), &feeds, &values, &fetches)?;

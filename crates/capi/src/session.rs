@@ -4,14 +4,15 @@ use std::ffi::{OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tenrill_graph::Outputs;
 use tenrill_proto::{RunMetadata, RunOptions};
 use tenrill_runtime::{Request, saved_model};
-use tenrill_tensor::{Result, bail};
+use tenrill_tensor::Result;
 
 use crate::boundary::{Text, array, fill, guard, required};
 use crate::buffer::Buffer;
@@ -24,8 +25,11 @@ use crate::status::Status;
 use crate::step_stats::step_stats;
 use crate::tensor::Tensor;
 
+/// What `TF_Reset` closes.
+static OPEN: Mutex<Vec<Weak<tenrill_runtime::Session>>> = Mutex::new(Vec::new());
+
 pub struct Session {
-    pub inner: tenrill_runtime::Session,
+    pub inner: Arc<tenrill_runtime::Session>,
     pub graph: Arc<Graph>,
     pub partial_runs: PartialRuns,
     devices: DeviceList,
@@ -33,15 +37,15 @@ pub struct Session {
 
 impl Session {
     fn new(inner: tenrill_runtime::Session, graph: Arc<Graph>) -> Box<Self> {
+        let (inner, mut open) = (Arc::new(inner), OPEN.lock());
+        open.retain(|session| session.strong_count() > 0);
+        open.push(Arc::downgrade(&inner));
         Box::new(Self { devices: DeviceList::new(inner.devices()), inner, graph, partial_runs: PartialRuns::default() })
     }
 
-    #[inline]
-    pub fn check_graph(&self) -> Result<()> {
-        if let Some(name) = self.graph.repeated_name.get() {
-            bail!("the graph has two nodes named {name}: import with a prefix of its own, or uniquify the names");
-        }
-        Ok(())
+    pub fn open(graph: Arc<Graph>, options: Option<&SessionOptions>) -> Result<Box<Self>> {
+        let options = options.unwrap_or(&SessionOptions::default()).resolve()?;
+        Ok(Self::new(tenrill_runtime::Session::new(graph.shared.clone(), &options), graph))
     }
 
     /// The rare run that has options or asks for metadata.
@@ -101,11 +105,7 @@ extern "C" fn TF_NewSession(
     options: Option<&SessionOptions>,
     status: Option<&mut Status>,
 ) -> Option<Box<Session>> {
-    guard(status, || {
-        let (graph, options) = (Graph::retain(graph)?, options.unwrap_or(&SessionOptions::default()).resolve()?);
-        let inner = tenrill_runtime::Session::new(graph.shared.clone(), &options);
-        Ok(Session::new(inner, graph))
-    })
+    guard(status, || Session::open(Graph::retain(graph)?, options))
 }
 
 #[unsafe(no_mangle)]
@@ -136,7 +136,7 @@ unsafe extern "C" fn TF_LoadSessionFromSavedModel(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn TF_SessionRun(
+pub unsafe extern "C" fn TF_SessionRun(
     session: Option<&Session>,
     options: Option<&Buffer>,
     feed_ports: *const Port,
@@ -162,7 +162,6 @@ unsafe extern "C" fn TF_SessionRun(
             convert(array(fetch_ports, fetch_count)?, &mut fetches, |port| port.output_of(graph))?;
             convert(array(target_operations, target_count)?, &mut targets, |&target| Operation::id_in(target, graph))?;
         }
-        session.check_graph()?;
 
         let request =
             Request { feeds: &feeds, values: &values, fetches: &fetches, targets: &targets, ..Default::default() };
@@ -176,17 +175,41 @@ unsafe extern "C" fn TF_SessionRun(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn TF_SessionListDevices(session: Option<&Session>, status: Option<&mut Status>) -> Option<Box<DeviceList>> {
+pub extern "C" fn TF_SessionListDevices(
+    session: Option<&Session>,
+    status: Option<&mut Status>,
+) -> Option<Box<DeviceList>> {
     guard(status, || Ok(Box::new(required(session)?.devices.clone())))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn TF_CloseSession(session: Option<&Session>, status: Option<&mut Status>) {
+extern "C" fn TF_ExtendSession(session: Option<&Session>, status: Option<&mut Status>) {
+    guard(status, || required(session)?.inner.read_graph().map(drop));
+}
+
+/// Resetting containers cannot be told from closing the sessions that hold them, which TensorFlow does too.
+#[unsafe(no_mangle)]
+extern "C" fn TF_Reset(
+    options: Option<&SessionOptions>,
+    _containers: *const Text,
+    _count: c_int,
+    status: Option<&mut Status>,
+) {
+    guard(status, || {
+        options.map(SessionOptions::resolve).transpose()?;
+        let open = std::mem::take(&mut *OPEN.lock());
+        open.iter().filter_map(Weak::upgrade).for_each(|session| session.close());
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_CloseSession(session: Option<&Session>, status: Option<&mut Status>) {
     guard(status, || required(session).map(|session| session.inner.close()));
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn TF_DeleteSession(session: Option<Box<Session>>, status: Option<&mut Status>) {
+pub extern "C" fn TF_DeleteSession(session: Option<Box<Session>>, status: Option<&mut Status>) {
     guard(status, || {
         drop(session);
         Ok(())

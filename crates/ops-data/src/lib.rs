@@ -11,6 +11,7 @@ pub mod sparse;
 pub mod strings;
 pub mod unique;
 
+pub use strings::print::add_print_listener;
 use tenrill_graph::OpType;
 
 pub static FAMILIES: &[&[OpType]] = &[

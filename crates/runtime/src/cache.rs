@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tenrill_compiler::{Environment, Feed, Goal, Plan, Program, Stage, bind, import, optimize};
@@ -10,6 +11,7 @@ use tenrill_ops::state::variable::Snapshot;
 use tenrill_tensor::{Code, DType, Object, Result, Shape, Tensor, ensure};
 
 use crate::Session;
+use crate::metrics::own;
 
 /// How many ranks of the feeds, or departures from their declared shapes, stay compiled.
 const MAX_VARIANTS: usize = 8;
@@ -80,8 +82,8 @@ impl Subject {
         feeds: &[Feed],
         is_partial: bool,
     ) -> Result<(Vec<Stage<Program>>, Vec<Snapshot>)> {
-        let _running = session.pool.enter();
-        let graph = session.graph().read();
+        let (_running, began) = (session.pool.enter(), Instant::now());
+        let graph = session.read_graph()?;
         let environment = Environment { graph: &graph, resources: session.resources(), devices: session.devices() };
         let nodes = self.own_nodes.as_deref().unwrap_or(graph.nodes());
         let Self { fetches, targets, device, .. } = self;
@@ -91,6 +93,8 @@ impl Subject {
         if std::env::var_os(LOG_VARIABLE).is_some_and(|value| value != "0") {
             stages.iter().for_each(|stage| eprintln!("{}", stage.work));
         }
+        own::COMPILATIONS.add(&[], 1);
+        own::COMPILE_TIME.add_time_since(&[], began);
         Ok((stages, snapshots))
     }
 
@@ -142,7 +146,7 @@ impl Plans {
     }
 
     fn compile(&self, session: &Session, values: &[Tensor], keeps_handles: bool) -> Result<Variant> {
-        let graph = session.graph().read();
+        let graph = session.read_graph()?;
         let describe = |(&output, value)| self.subject.describe_feed(&graph, output, value, keeps_handles);
         let feeds = self.subject.feeds.iter().zip(values).map(describe).collect::<Result<Vec<_>>>()?;
         drop(graph);

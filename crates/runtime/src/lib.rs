@@ -6,6 +6,7 @@ mod callable;
 mod cancellation;
 mod executor;
 mod host;
+pub mod metrics;
 mod options;
 mod partial_run;
 pub mod saved_model;

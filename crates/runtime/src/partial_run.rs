@@ -54,7 +54,7 @@ impl Session {
     /// Declares all that a partial run may feed and fetch. Its targets run as soon as their feeds have come.
     pub fn partial_run(&self, feeds: &[Output], fetches: &[Output], targets: &[NodeId]) -> Result<PartialRun> {
         self.limits(None).check()?;
-        let graph = self.graph().read();
+        let graph = self.read_graph()?;
         let fetches = &fetches.iter().copied().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>();
         let subject = Subject::of_run(&graph, feeds, fetches, targets)?;
         let describe = |&output| {
@@ -122,7 +122,7 @@ impl PartialRun {
         fetches: &[Output],
     ) -> Result<(Vec<usize>, Vec<usize>)> {
         ensure!(values.len() == feeds.len(), "{} feeds came with {} values", feeds.len(), values.len());
-        let graph = session.graph().read();
+        let graph = session.read_graph()?;
         let is_known = |output: &Output| output.node < graph.nodes().len();
         ensure!(feeds.iter().chain(fetches).all(is_known), "a node of the run is not in the session's graph");
         let name = |output| graph.output_name(output);

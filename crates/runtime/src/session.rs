@@ -1,10 +1,12 @@
 //! A graph with its state, run for any feeds, fetches and targets from any number of threads.
 
+use std::borrow::Cow;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
-use tenrill_graph::{DeviceName, Graph, Host, NodeId, Output, Outputs, Rendezvous, Resources};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tenrill_graph::{DeviceName, Graph, Host, NodeId, Output, Outputs, Rendezvous, Resources, View};
 use tenrill_kernels::Pool;
 use tenrill_proto::{GraphDef, NameAttrList, NodeDef};
 use tenrill_storage::Confined;
@@ -12,6 +14,7 @@ use tenrill_tensor::{Code, Error, Result, Tensor, error, release_cached_memory};
 
 use crate::cache::{Plans, Subject};
 use crate::host::Run;
+use crate::metrics::own;
 use crate::scheduler::execute;
 use crate::trace::partition_graphs;
 use crate::{Callable, Cancellation, Limits, SessionOptions, StepRecord};
@@ -19,11 +22,23 @@ use crate::{Callable, Cancellation, Limits, SessionOptions, StepRecord};
 /// How many sets of feeds, fetches and targets stay compiled.
 const MAX_SIGNATURES: usize = 512;
 
-/// A session sees nodes that are added to its graph later.
+/// A session sees nodes that are added to its graph later, but no change to those that it has run with.
 pub type SharedGraph = Arc<RwLock<Graph>>;
+
+/// The shared graph, or a copy with what has changed put back.
+struct SeenGraph<'a>(RwLockReadGuard<'a, Graph>, Option<Box<Graph>>);
+
+impl Deref for SeenGraph<'_> {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        self.1.as_deref().unwrap_or(&self.0)
+    }
+}
 
 pub struct Session {
     graph: SharedGraph,
+    view: Arc<View>,
     pub(crate) pool: Pool,
     pub(crate) optimize: bool,
     devices: Vec<DeviceName>,
@@ -58,8 +73,10 @@ pub struct Request<'a> {
 
 impl Session {
     pub fn new(graph: SharedGraph, options: &SessionOptions) -> Self {
+        let view = graph.read().new_view();
         Self {
             graph,
+            view,
             pool: Pool::new(options.threads),
             optimize: options.optimize,
             devices: (0..options.cpu_devices.max(1)).map(|index| DeviceName::local("CPU", index)).collect(),
@@ -81,6 +98,13 @@ impl Session {
 
     pub fn graph(&self) -> &SharedGraph {
         &self.graph
+    }
+
+    /// The graph as this session runs it, locked. It no longer sees changes to the nodes that are there now.
+    pub fn read_graph(&self) -> Result<impl Deref<Target = Graph>> {
+        let shared = self.graph.read();
+        let copy = if let Cow::Owned(copy) = self.view.of(&shared)? { Some(Box::new(copy)) } else { None };
+        Ok(SeenGraph(shared, copy))
     }
 
     pub fn pool(&self) -> Pool {
@@ -118,6 +142,8 @@ impl Session {
     pub fn run(&self, request: Request) -> Result<Outputs> {
         let limits = self.limits(request.timeout);
         limits.check()?;
+        self.view.catch_up();
+        own::RUNS.add(&[], 1);
         let stages = self.plans_for(&request)?.plan(self, request.values)?;
         if let Some(graphs) = request.partition_graphs {
             *graphs = partition_graphs(&stages, &self.devices);
@@ -152,7 +178,7 @@ impl Session {
         if let Some(plans) = find(&self.plans.read()) {
             return Ok(plans);
         }
-        let added = Arc::new(Plans::new(Subject::of_run(&self.graph.read(), feeds, fetches, targets)?));
+        let added = Arc::new(Plans::new(Subject::of_run(&*self.read_graph()?, feeds, fetches, targets)?));
         let mut all = self.plans.write();
         Ok(find(&all).unwrap_or_else(|| {
             if all.len() == MAX_SIGNATURES {

@@ -1,4 +1,4 @@
-/* TensorFlow's C API, as Tenrill implements it: loading, inspecting and running graphs.
+/* TensorFlow's C API, as Tenrill implements it: building, loading, inspecting and running graphs.
  *
  * An object from a TF_New function, or that a call returns as new, is the program's to delete. Deleting null does
  * nothing, and any other null handle gives TF_INVALID_ARGUMENT. Strings and buffers are copied if they are kept.
@@ -6,6 +6,7 @@
 #ifndef TENSORFLOW_C_C_API_H_
 #define TENSORFLOW_C_C_API_H_
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -26,6 +27,18 @@ TF_CAPI_EXPORT const char* TF_Version(void);
 
 /* A new buffer with the OpList of every supported op. */
 TF_CAPI_EXPORT TF_Buffer* TF_GetAllOpList(void);
+
+/* New buffers with a KernelList. Each op has one kernel, for the CPU, whose constraints are those of its signature. */
+TF_CAPI_EXPORT TF_Buffer* TF_GetAllRegisteredKernels(TF_Status* status);
+TF_CAPI_EXPORT TF_Buffer* TF_GetRegisteredKernelsForOp(const char* op, TF_Status* status);
+
+/* From now on PrintV2 gives its text to every listener, and does not print it. */
+TF_CAPI_EXPORT void TF_RegisterLogListener(void (*listener)(const char*));
+
+typedef struct TF_StringView {
+  const char* data;
+  size_t len;
+} TF_StringView;
 
 /* Replaces the dtype, shape and data of `to` with those of a TensorProto. */
 TF_CAPI_EXPORT void TF_TensorFromProto(const TF_Buffer* from, TF_Tensor* to, TF_Status* status);
@@ -65,10 +78,106 @@ TF_CAPI_EXPORT int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output, T
 TF_CAPI_EXPORT void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, int rank,
                                            TF_Status* status);
 
+/* Adds to what is known of a shape, which must agree. A rank or size of -1 is unknown. The nodes that read the tensor
+ * already keep their shapes, and runs do not hold the tensor to it. */
+TF_CAPI_EXPORT void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output, const int64_t* dims, int rank,
+                                           TF_Status* status);
+
+/* The dtypes and shapes behind a resource or variant tensor, as a HandleData: a new buffer, or null if unknown. */
+TF_CAPI_EXPORT TF_Buffer* TF_GetHandleShapeAndType(TF_Graph* graph, TF_Output output);
+TF_CAPI_EXPORT void TF_SetHandleShapeAndType(TF_Graph* graph, TF_Output output, const void* handle_data, size_t length,
+                                             TF_Status* status);
+
+/* Has no effect, since every op has a shape rule. */
+TF_CAPI_EXPORT void TF_SetRequireShapeInferenceFns(TF_Graph* graph, bool require);
+
+/* Whether the tensor depends on no feed and no state. If so, `*result` is a new tensor with its value. */
+TF_CAPI_EXPORT unsigned char TF_TryEvaluateConstant(TF_Graph* graph, TF_Output output, TF_Tensor** result,
+                                                    TF_Status* status);
+
 /* These fill an empty buffer with a GraphDef, a VersionDef, and an op's or a function's OpDef. */
 TF_CAPI_EXPORT void TF_GraphToGraphDef(TF_Graph* graph, TF_Buffer* result, TF_Status* status);
 TF_CAPI_EXPORT void TF_GraphVersions(TF_Graph* graph, TF_Buffer* result, TF_Status* status);
 TF_CAPI_EXPORT void TF_GraphGetOpDef(TF_Graph* graph, const char* op, TF_Buffer* result, TF_Status* status);
+
+/* ---- Adding a node ---- */
+
+/* A node that is being described. The calls that have no status leave their mistakes for TF_FinishOperation. */
+typedef struct TF_OperationDescription TF_OperationDescription;
+
+/* `op` is an op, or a function of the graph. */
+TF_CAPI_EXPORT TF_OperationDescription* TF_NewOperation(TF_Graph* graph, const char* op, const char* name);
+
+/* Checks the node and infers its shapes, and adds it or gives null. Either way, the description is gone. */
+TF_CAPI_EXPORT TF_Operation* TF_FinishOperation(TF_OperationDescription* node, TF_Status* status);
+
+/* The same as the two above. */
+TF_CAPI_EXPORT TF_OperationDescription* TF_NewOperationLocked(TF_Graph* graph, const char* op, const char* name);
+TF_CAPI_EXPORT TF_Operation* TF_FinishOperationLocked(TF_OperationDescription* node, TF_Status* status);
+
+/* One call for each argument of the op, in order. They set the attrs that give the argument's dtypes and length. */
+TF_CAPI_EXPORT void TF_AddInput(TF_OperationDescription* node, TF_Output input);
+TF_CAPI_EXPORT void TF_AddInputList(TF_OperationDescription* node, const TF_Output* inputs, int count);
+
+TF_CAPI_EXPORT void TF_AddControlInput(TF_OperationDescription* node, TF_Operation* source);
+TF_CAPI_EXPORT void TF_SetDevice(TF_OperationDescription* node, const char* device);
+TF_CAPI_EXPORT void TF_ColocateWith(TF_OperationDescription* node, TF_Operation* other);
+
+/* An attr may be set twice only to the same value. In a shape, a rank or a size of -1 is unknown. */
+TF_CAPI_EXPORT void TF_SetAttrInt(TF_OperationDescription* node, const char* name, int64_t value);
+TF_CAPI_EXPORT void TF_SetAttrFloat(TF_OperationDescription* node, const char* name, float value);
+TF_CAPI_EXPORT void TF_SetAttrBool(TF_OperationDescription* node, const char* name, unsigned char value);
+TF_CAPI_EXPORT void TF_SetAttrType(TF_OperationDescription* node, const char* name, TF_DataType value);
+TF_CAPI_EXPORT void TF_SetAttrString(TF_OperationDescription* node, const char* name, const void* bytes, size_t length);
+TF_CAPI_EXPORT void TF_SetAttrShape(TF_OperationDescription* node, const char* name, const int64_t* dims, int rank);
+TF_CAPI_EXPORT void TF_SetAttrTensor(TF_OperationDescription* node, const char* name, TF_Tensor* value,
+                                     TF_Status* status);
+TF_CAPI_EXPORT void TF_SetAttrFuncName(TF_OperationDescription* node, const char* name, const char* function,
+                                       size_t length);
+TF_CAPI_EXPORT void TF_SetAttrIntList(TF_OperationDescription* node, const char* name, const int64_t* values,
+                                      int count);
+TF_CAPI_EXPORT void TF_SetAttrFloatList(TF_OperationDescription* node, const char* name, const float* values,
+                                        int count);
+TF_CAPI_EXPORT void TF_SetAttrBoolList(TF_OperationDescription* node, const char* name, const unsigned char* values,
+                                       int count);
+TF_CAPI_EXPORT void TF_SetAttrTypeList(TF_OperationDescription* node, const char* name, const TF_DataType* values,
+                                       int count);
+TF_CAPI_EXPORT void TF_SetAttrStringList(TF_OperationDescription* node, const char* name, const void* const* starts,
+                                         const size_t* lengths, int count);
+TF_CAPI_EXPORT void TF_SetAttrShapeList(TF_OperationDescription* node, const char* name, const int64_t* const* dims,
+                                        const int* ranks, int count);
+TF_CAPI_EXPORT void TF_SetAttrTensorList(TF_OperationDescription* node, const char* name, TF_Tensor* const* values,
+                                         int count, TF_Status* status);
+
+/* From an encoded AttrValue, and from encoded TensorShapeProtos. */
+TF_CAPI_EXPORT void TF_SetAttrValueProto(TF_OperationDescription* node, const char* name, const void* value,
+                                         size_t length, TF_Status* status);
+TF_CAPI_EXPORT void TF_SetAttrTensorShapeProto(TF_OperationDescription* node, const char* name, const void* shape,
+                                               size_t length, TF_Status* status);
+TF_CAPI_EXPORT void TF_SetAttrTensorShapeProtoList(TF_OperationDescription* node, const char* name,
+                                                   const void* const* shapes, const size_t* lengths, int count,
+                                                   TF_Status* status);
+
+/* In a function that is made of this node, the attr takes the value of the function's attr `parameter`. */
+TF_CAPI_EXPORT void TF_SetAttrPlaceholder(TF_OperationDescription* node, const char* name, const char* parameter);
+
+/* ---- Changing a node. A session that has run since the node was added keeps it as it was. ---- */
+
+/* The two tensors' shapes must agree. Their dtypes are checked by the runs that need the node, as changed attrs are. */
+TF_CAPI_EXPORT void TF_UpdateEdge(TF_Graph* graph, TF_Output source, TF_Input input, TF_Status* status);
+
+/* Gives a While one more input, which its attr T must already allow for. */
+TF_CAPI_EXPORT void TF_AddWhileInputHack(TF_Graph* graph, TF_Output source, TF_Operation* node, TF_Status* status);
+
+TF_CAPI_EXPORT void TF_AddOperationControlInput(TF_Graph* graph, TF_Operation* node, TF_Operation* source);
+TF_CAPI_EXPORT void TF_RemoveAllControlInputs(TF_Graph* graph, TF_Operation* node);
+TF_CAPI_EXPORT void TF_SetRequestedDevice(TF_Graph* graph, TF_Operation* node, const char* device);
+
+/* The buffers hold an AttrValue, and a FullTypeDef. */
+TF_CAPI_EXPORT void TF_SetAttr(TF_Graph* graph, TF_Operation* node, const char* name, TF_Buffer* value,
+                               TF_Status* status);
+TF_CAPI_EXPORT void TF_ClearAttr(TF_Graph* graph, TF_Operation* node, const char* name, TF_Status* status);
+TF_CAPI_EXPORT void TF_SetFullType(TF_Graph* graph, TF_Operation* node, const TF_Buffer* full_type);
 
 /* ---- Nodes ---- */
 
@@ -286,6 +395,31 @@ TF_CAPI_EXPORT int TF_GraphNumFunctions(TF_Graph* graph);
 /* Gives at most `room` new functions, and returns how many. */
 TF_CAPI_EXPORT int TF_GraphGetFunctions(TF_Graph* graph, TF_Function** functions, int room, TF_Status* status);
 
+/* ---- Loops ---- */
+
+/* Build the condition and the body in their two graphs, from the inputs there, which stand for the loop's variables.
+ * Then set `cond_output` to a bool scalar, `body_outputs` to the variables' next values, and `name`. */
+typedef struct TF_WhileParams {
+  const int ninputs;
+  TF_Graph* const cond_graph;
+  const TF_Output* const cond_inputs;
+  TF_Output cond_output;
+  TF_Graph* const body_graph;
+  const TF_Output* const body_inputs;
+  TF_Output* const body_outputs;
+  const char* name;
+} TF_WhileParams;
+
+/* `inputs` are the variables' first values. On success, finish or abort the loop, which frees the parameters. */
+TF_CAPI_EXPORT TF_WhileParams TF_NewWhile(TF_Graph* graph, TF_Output* inputs, int count, TF_Status* status);
+TF_CAPI_EXPORT void TF_AbortWhile(const TF_WhileParams* params);
+
+/* Adds the loop's nodes as "name/...", or on failure none. `outputs` receives the variables' last values. */
+TF_CAPI_EXPORT void TF_FinishWhile(const TF_WhileParams* params, TF_Status* status, TF_Output* outputs);
+
+/* The same, but it does not free the parameters. */
+TF_CAPI_EXPORT void TF_FinishWhileHelper(const TF_WhileParams* params, TF_Status* status, TF_Output* outputs);
+
 /* ---- Gradients ---- */
 
 /* Always TF_UNIMPLEMENTED. */
@@ -347,6 +481,9 @@ TF_CAPI_EXPORT void TF_SessionPRun(TF_Session* session, const char* handle, cons
 
 TF_CAPI_EXPORT void TF_DeletePRunHandle(const char* handle);
 
+/* Takes note of the graph's nodes as they are now, which every run does too. */
+TF_CAPI_EXPORT void TF_ExtendSession(TF_Session* session, TF_Status* status);
+
 /* Runs in progress, and later ones, end with TF_CANCELLED. Closing is optional, and may be repeated. */
 TF_CAPI_EXPORT void TF_CloseSession(TF_Session* session, TF_Status* status);
 
@@ -366,6 +503,69 @@ TF_CAPI_EXPORT const char* TF_DeviceListName(const TF_DeviceList* list, int inde
 TF_CAPI_EXPORT const char* TF_DeviceListType(const TF_DeviceList* list, int index, TF_Status* status);
 TF_CAPI_EXPORT int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index, TF_Status* status);
 TF_CAPI_EXPORT uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index, TF_Status* status);
+
+/* ---- The older sessions, each of which has a graph of its own and finds tensors by their names ---- */
+
+typedef struct TF_DeprecatedSession TF_DeprecatedSession;
+
+TF_CAPI_EXPORT TF_DeprecatedSession* TF_NewDeprecatedSession(const TF_SessionOptions* options, TF_Status* status);
+TF_CAPI_EXPORT void TF_CloseDeprecatedSession(TF_DeprecatedSession* session, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeleteDeprecatedSession(TF_DeprecatedSession* session, TF_Status* status);
+TF_CAPI_EXPORT TF_DeviceList* TF_DeprecatedSessionListDevices(TF_DeprecatedSession* session, TF_Status* status);
+
+/* Adds the nodes of a GraphDef, which may read those that were added before. */
+TF_CAPI_EXPORT void TF_ExtendGraph(TF_DeprecatedSession* session, const void* graph_def, size_t length,
+                                   TF_Status* status);
+
+/* Like TF_SessionRun, TF_SessionPRunSetup and TF_SessionPRun. A tensor is named "node:index" or "node". */
+TF_CAPI_EXPORT void TF_Run(
+    TF_DeprecatedSession* session, const TF_Buffer* run_options, const char** feeds, TF_Tensor** feed_values,
+    int feed_count, const char** fetches, TF_Tensor** results, int fetch_count, const char** targets, int target_count,
+    TF_Buffer* run_metadata, TF_Status* status);
+TF_CAPI_EXPORT void TF_PRunSetup(TF_DeprecatedSession* session, const char** feeds, int feed_count,
+                                 const char** fetches, int fetch_count, const char** targets, int target_count,
+                                 const char** handle, TF_Status* status);
+TF_CAPI_EXPORT void TF_PRun(TF_DeprecatedSession* session, const char* handle, const char** feeds,
+                            TF_Tensor** feed_values, int feed_count, const char** fetches, TF_Tensor** results,
+                            int fetch_count, const char** targets, int target_count, TF_Status* status);
+
+/* Closes every session of this process, of either kind, whichever containers are named. */
+TF_CAPI_EXPORT void TF_Reset(const TF_SessionOptions* options, const char** containers, int count, TF_Status* status);
+
+/* ---- ApiDefs: the names and words that generators of bindings give to ops ---- */
+
+typedef struct TF_ApiDefMap TF_ApiDefMap;
+
+/* Begins with an ApiDef for each op of an OpList. */
+TF_CAPI_EXPORT TF_ApiDefMap* TF_NewApiDefMap(TF_Buffer* op_list, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeleteApiDefMap(TF_ApiDefMap* map);
+
+/* Merges ApiDefs in the text format, in which "<<END" quotes the lines up to "END". */
+TF_CAPI_EXPORT void TF_ApiDefMapPut(TF_ApiDefMap* map, const char* text, size_t length, TF_Status* status);
+
+/* A new buffer with an ApiDef, or null if the map has no such op. */
+TF_CAPI_EXPORT TF_Buffer* TF_ApiDefMapGet(TF_ApiDefMap* map, const char* op, size_t length, TF_Status* status);
+
+/* ---- Plugins and servers, which are not supported ---- */
+
+typedef struct TF_Library TF_Library;
+typedef struct TF_Server TF_Server;
+
+/* These give TF_NOT_FOUND if the file does not exist, and otherwise TF_UNIMPLEMENTED. */
+TF_CAPI_EXPORT TF_Library* TF_LoadLibrary(const char* file, TF_Status* status);
+TF_CAPI_EXPORT void TF_RegisterFilesystemPlugin(const char* file, TF_Status* status);
+
+/* These give TF_UNIMPLEMENTED. */
+TF_CAPI_EXPORT TF_Server* TF_NewServer(const void* server_def, size_t length, TF_Status* status);
+TF_CAPI_EXPORT void TF_ServerStart(TF_Server* server, TF_Status* status);
+TF_CAPI_EXPORT void TF_ServerStop(TF_Server* server, TF_Status* status);
+TF_CAPI_EXPORT void TF_ServerJoin(TF_Server* server, TF_Status* status);
+
+/* These do nothing, and their results are empty. */
+TF_CAPI_EXPORT TF_Buffer TF_GetOpList(TF_Library* library);
+TF_CAPI_EXPORT void TF_DeleteLibraryHandle(TF_Library* library);
+TF_CAPI_EXPORT const char* TF_ServerTarget(TF_Server* server);
+TF_CAPI_EXPORT void TF_DeleteServer(TF_Server* server);
 
 #ifdef __cplusplus
 }

@@ -14,6 +14,62 @@ TF_CAPI_EXPORT TF_Buffer* TF_CreateConfig(unsigned char use_xla, unsigned char g
 /* A new buffer with a RunOptions that does, or does not, ask for a trace. */
 TF_CAPI_EXPORT TF_Buffer* TF_CreateRunOptions(unsigned char trace);
 
+/* XLA's switches are accepted and remembered, and mean nothing: every graph is compiled. A setter that has a result
+ * gives the earlier value. */
+TF_CAPI_EXPORT void TF_EnableXLACompilation(TF_SessionOptions* options, unsigned char on);
+TF_CAPI_EXPORT unsigned char TF_SetXlaEnableLazyCompilation(unsigned char on);
+TF_CAPI_EXPORT unsigned char TF_SetTfXlaCpuGlobalJit(unsigned char on);
+TF_CAPI_EXPORT void TF_SetXlaAutoJitMode(const char* mode);
+TF_CAPI_EXPORT unsigned char TF_GetXlaAutoJitEnabled(void);
+TF_CAPI_EXPORT void TF_SetXlaMinClusterSize(int size);
+TF_CAPI_EXPORT void TF_SetXlaConstantFoldingDisabled(unsigned char on);
+TF_CAPI_EXPORT unsigned char TF_GetXlaConstantFoldingDisabled(void);
+
+/* Protobuf's text format, in a string for the program to free(). */
+TF_CAPI_EXPORT const char* TF_GraphDebugString(TF_Graph* graph, size_t* length);
+TF_CAPI_EXPORT char* TF_FunctionDebugString(TF_Function* function, size_t* length);
+
+/* Runs the node "fifo_queue_enqueue_ID" with the tensor fed to "arg_tensor_enqueue_ID". It waits for room. */
+TF_CAPI_EXPORT void TF_EnqueueNamedTensor(TF_Session* session, int id, TF_Tensor* tensor, TF_Status* status);
+
+/* Fetches a new tensor from the node "fifo_queue_dequeue_ID". It waits for one. */
+TF_CAPI_EXPORT TF_Tensor* TF_DequeueNamedTensor(TF_Session* session, int id, TF_Status* status);
+
+/* The tensors of a V2 or V1 checkpoint. One that is stored in slices is listed and read whole. */
+typedef struct TF_CheckpointReader TF_CheckpointReader;
+
+TF_CAPI_EXPORT TF_CheckpointReader* TF_NewCheckpointReader(const char* prefix, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeleteCheckpointReader(TF_CheckpointReader* reader);
+
+/* The count of tensors, and their names in sorted order. An index that is out of range gives null. */
+TF_CAPI_EXPORT int TF_CheckpointReaderSize(TF_CheckpointReader* reader);
+TF_CAPI_EXPORT const char* TF_CheckpointReaderGetVariable(TF_CheckpointReader* reader, int index);
+
+/* For a name that is absent, the dtype is 0 and the rank is -1. */
+TF_CAPI_EXPORT int TF_CheckpointReaderHasTensor(TF_CheckpointReader* reader, const char* name);
+TF_CAPI_EXPORT TF_DataType TF_CheckpointReaderGetVariableDataType(TF_CheckpointReader* reader, const char* name);
+TF_CAPI_EXPORT int TF_CheckpointReaderGetVariableNumDims(TF_CheckpointReader* reader, const char* name);
+TF_CAPI_EXPORT void TF_CheckpointReaderGetVariableShape(TF_CheckpointReader* reader, const char* name, int64_t* dims,
+                                                        int rank, TF_Status* status);
+
+/* Gives a new tensor. */
+TF_CAPI_EXPORT TF_Tensor* TF_CheckpointReaderGetTensor(TF_CheckpointReader* reader, const char* name,
+                                                       TF_Status* status);
+
+/* The attr that holds the length of an op's list argument. The library owns the string. */
+TF_CAPI_EXPORT const char* TF_GetNumberAttrForOpListInput(const char* op, int index, TF_Status* status);
+TF_CAPI_EXPORT int TF_OpIsStateful(const char* op, TF_Status* status);
+
+/* Does nothing. */
+TF_CAPI_EXPORT void TF_InitMain(const char* usage, int* argc, char*** argv);
+
+/* A TCP port that is free on the loopback address, or -1. */
+TF_CAPI_EXPORT int TF_PickUnusedPortOrDie(void);
+
+/* Like TF_LoadLibrary, these are not supported. */
+TF_CAPI_EXPORT TF_Library* TF_LoadPluggableDeviceLibrary(const char* file, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeletePluggableDeviceLibraryHandle(TF_Library* library);
+
 /* Sessions that have run keep the function. */
 TF_CAPI_EXPORT void TF_GraphRemoveFunction(TF_Graph* graph, const char* name, TF_Status* status);
 

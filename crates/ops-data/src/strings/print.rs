@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use num_traits::AsPrimitive;
+use parking_lot::Mutex;
 use tenrill_graph::prelude::*;
 
 use super::format::significant;
@@ -199,6 +200,15 @@ impl Stream {
     }
 }
 
+type Listener = Arc<dyn Fn(&[u8]) + Send + Sync>;
+
+static LISTENERS: Mutex<Vec<Listener>> = Mutex::new(Vec::new());
+
+/// From now on `PrintV2` gives its text to every listener, and does not print it.
+pub fn add_print_listener(listener: impl Fn(&[u8]) + Send + Sync + 'static) {
+    LISTENERS.lock().push(Arc::new(listener));
+}
+
 struct PrintString {
     stream: Stream,
     end: Vec<u8>,
@@ -210,7 +220,12 @@ impl Op for PrintString {
     }
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        self.stream.write(&[scalar_string("input", &inputs[0])?, &self.end].concat());
+        let text = [scalar_string("input", &inputs[0])?, &self.end].concat();
+        let listeners = LISTENERS.lock().clone();
+        listeners.iter().for_each(|listener| listener(&text));
+        if listeners.is_empty() {
+            self.stream.write(&text);
+        }
         Ok(outputs![])
     }
 

@@ -29,7 +29,8 @@ static TESTS: LazyLock<PathBuf> = LazyLock::new(|| {
     write_messages(&fs::read_to_string(folder.join("messages.txt")).unwrap());
     let mut cc = command("cc");
     cc.current_dir(folder).args(WARNINGS).args(["-D_GNU_SOURCE", "-pthread"]).args(c_sources()).args(pkg_config());
-    link(&mut cc, "tests")
+    // TensorFlow lacks some of the functions that only our own tests call.
+    link(cc.arg("-Wl,-z,lazy"), "tests")
 });
 
 /// The names of the C files, all of which have tests but those that end in `harness.c`.

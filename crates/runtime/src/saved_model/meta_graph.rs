@@ -14,6 +14,7 @@ use tenrill_storage::{Confined, FileSystem, Kind, Local, checkpoint, path_bytes}
 use tenrill_tensor::{Code, Error, Result, ResultExt, Tensor, bail, ensure, error};
 
 use super::unset::unset_state;
+use crate::metrics::own;
 use crate::{Request, Session, SessionOptions, SharedGraph};
 
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
@@ -112,6 +113,7 @@ impl MetaGraph {
         if !self.def.object_graph_def.is_empty() {
             session.precondition_advice = advise_on_untracked(&unset_state(&session, used, false));
         }
+        own::MODEL_READS.add(&[if self.def.object_graph_def.is_empty() { "1" } else { "2" }], 1);
         Ok(session)
     }
 

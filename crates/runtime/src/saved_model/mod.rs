@@ -5,13 +5,14 @@ mod unset;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use meta_graph::{MetaGraph, Weights, tensor_names};
 use tenrill_proto::{Bytes, from_binary, from_text, meta_graph_tags};
 use tenrill_storage::{FileSystem, Kind, Local};
 use tenrill_tensor::{Error, Result, ResultExt, bail, error};
 
+use crate::metrics::own;
 use crate::{Session, SessionOptions, SharedGraph};
 
 pub const BINARY_FILE: &str = "saved_model.pb";
@@ -26,10 +27,15 @@ pub fn load(
     options: &SessionOptions,
     timeout: Option<Duration>,
 ) -> Result<(Session, Bytes)> {
-    let model = SavedModel::read(folder)?;
-    let encoded = model.find(tags)?;
-    let session = model.import(encoded, graph)?.start(folder, &model.weights(), options, timeout)?;
-    Ok((session, encoded.clone()))
+    let (path, began) = (folder.to_string_lossy(), Instant::now());
+    let loaded = SavedModel::read(folder).and_then(|model| {
+        let encoded = model.find(tags)?;
+        let session = model.import(encoded, graph)?.start(folder, &model.weights(), options, timeout)?;
+        Ok((session, encoded.clone()))
+    });
+    own::LOAD_ATTEMPTS.add(&[&path, if loaded.is_ok() { "success" } else { "fail" }], 1);
+    own::LOAD_TIME.add_time_since(&[&path], began);
+    loaded
 }
 
 /// A SavedModel's file, with its meta graphs still encoded.
