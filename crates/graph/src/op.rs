@@ -25,6 +25,11 @@ pub trait Op: Any + Send + Sync {
         Effect::None
     }
 
+    /// Whether it may run functions through the host. Those can write to variables that are not among its inputs.
+    fn calls_functions(&self) -> bool {
+        false
+    }
+
     /// Whether, on inputs like these, the only output is the first input's elements, in their order.
     fn only_reshapes(&self, _inputs: &[&Fact]) -> bool {
         false
@@ -89,6 +94,16 @@ pub trait Host {
     /// Runs a function that could not be inlined.
     fn call(&self, function: &NameAttrList, _arguments: &[Tensor]) -> Result<Outputs> {
         Err(error!(FailedPrecondition, "function {} can be called only in a session", function.name))
+    }
+
+    /// Runs a function on several lists of arguments at once. Gives nothing if the order of its calls could matter.
+    fn call_together(&self, _function: &NameAttrList, _calls: &[&[Tensor]]) -> Option<Vec<Result<Outputs>>> {
+        None
+    }
+
+    /// Fails if the run is cancelled or has timed out. It is for an op that may go on without end.
+    fn check_limits(&self) -> Result<()> {
+        Ok(())
     }
 
     /// Where this run's `Send` and `Recv` ops meet.

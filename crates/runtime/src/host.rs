@@ -59,6 +59,22 @@ impl Host for Run<'_> {
         execute(&stages, arguments, &inner, None).map_err(without_repeats)
     }
 
+    fn call_together(&self, function: &NameAttrList, calls: &[&[Tensor]]) -> Option<Vec<Result<Outputs>>> {
+        if self.session.graph().read().signature(&function.name).ok()?.is_stateful {
+            return None;
+        }
+        let Self { session, limits, grants, depth, .. } = *self;
+        let mut results = vec![Ok(Outputs::new()); calls.len()];
+        session.pool.chunks(&mut results, 1, |index, result| {
+            result[0] = Run { depth, ..Run::new(session, limits, grants) }.call(function, calls[index]);
+        });
+        Some(results)
+    }
+
+    fn check_limits(&self) -> Result<()> {
+        self.limits.check()
+    }
+
     fn rendezvous(&self) -> Result<&Rendezvous> {
         Ok(self.shared_rendezvous.unwrap_or_else(|| self.own_rendezvous.get_or_init(Rendezvous::default)))
     }

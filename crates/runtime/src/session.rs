@@ -51,7 +51,7 @@ pub struct Session {
     /// Where ops that run one by one send and receive.
     rendezvous: Rendezvous,
     plans: RwLock<Vec<Arc<Plans>>>,
-    /// The functions that call themselves.
+    /// The functions that ops call, and those that call themselves.
     functions: Mutex<Vec<(NameAttrList, Arc<Callable>)>>,
 }
 

@@ -1,5 +1,6 @@
 //! The files that an untrusted model may touch.
 
+use std::ffi::OsString;
 use std::path::{self, Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -112,6 +113,11 @@ fn simplify(path: &Path) -> PathBuf {
 impl FileSystem for Confined {
     fn kind(&self, path: &Path) -> Result<Option<Kind>> {
         self.rules.inner.kind(&self.resolve(path, Access::Read)?)
+    }
+
+    fn list(&self, folder: &Path) -> Result<Vec<OsString>> {
+        // Feeding a folder's name does not grant what is in it.
+        self.rules.inner.list(&self.granting([]).resolve(folder, Access::Read)?)
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn File>> {

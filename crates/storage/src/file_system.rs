@@ -1,6 +1,6 @@
 //! What a file system offers. Names are literal: nothing expands `*` or `[1]`. Every error names its file.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -16,6 +16,9 @@ pub enum Kind {
 pub trait FileSystem: Send + Sync {
     /// What is at `path`, if anything.
     fn kind(&self, path: &Path) -> Result<Option<Kind>>;
+
+    /// The names in a folder, in no order.
+    fn list(&self, folder: &Path) -> Result<Vec<OsString>>;
 
     fn open(&self, path: &Path) -> Result<Box<dyn File>>;
 

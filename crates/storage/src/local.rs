@@ -1,5 +1,6 @@
 //! The machine's own files.
 
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -19,6 +20,11 @@ impl FileSystem for Local {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(error) => Err(error).context(|| path.display()),
         }
+    }
+
+    fn list(&self, folder: &Path) -> Result<Vec<OsString>> {
+        let entries = fs::read_dir(without_scheme(folder)?).context(|| folder.display())?;
+        entries.map(|entry| Ok(entry.context(|| folder.display())?.file_name())).collect()
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn File>> {

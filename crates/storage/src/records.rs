@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use tenrill_proto::Bytes;
-use tenrill_tensor::{Result, ensure};
+use tenrill_tensor::{Result, bail, ensure};
 
-use crate::{File, FileSystem, GrowingFile, Local, crc};
+use crate::{Compression, FileSystem, GrowingFile, Local, Stream, crc};
 
 const LENGTH_BYTES: usize = 8;
 const CHECKSUM_BYTES: usize = 4;
@@ -35,38 +34,56 @@ impl RecordWriter {
 
 /// The records of a file. A damaged one is `DataLoss`, and ends the iteration.
 pub struct RecordReader {
-    file: Box<dyn File>,
+    stream: Stream,
     offset: u64,
+    header: Vec<u8>,
+    has_failed: bool,
 }
 
 impl RecordReader {
     pub fn open(files: &dyn FileSystem, path: &Path) -> Result<Self> {
-        Ok(Self { file: files.open(path)?, offset: 0 })
+        Self::open_at(files, path, Compression::None, 0)
     }
 
-    /// The next `len` bytes, which their checksum follows.
-    fn read_checked(&mut self, len: u64) -> Result<Bytes> {
-        let (path, offset) = (self.file.path().display(), self.offset);
-        let whole = len.saturating_add(CHECKSUM_BYTES as u64);
-        ensure!(whole <= self.file.size() - offset, DataLoss, "{path} ends within the record at offset {offset}");
-        let mut bytes = self.file.read_range(offset, whole)?;
-        let stored = bytes.split_off(len as usize);
-        ensure!(stored[..] == checksum(&bytes), DataLoss, "{path} is damaged at offset {offset}");
-        self.offset += whole;
-        Ok(bytes)
+    /// Starts with the record that is `offset` inflated bytes into the file.
+    pub fn open_at(files: &dyn FileSystem, path: &Path, compression: Compression, offset: u64) -> Result<Self> {
+        let stream = Stream::open(files, path, compression, offset)?;
+        Ok(Self { stream, offset, header: Vec::new(), has_failed: false })
     }
 
-    fn read(&mut self) -> Result<Bytes> {
+    /// The first `len` bytes, if the rest is their checksum.
+    fn checked<'a>(&self, bytes: &'a [u8], len: u64) -> Result<&'a [u8]> {
+        let (path, offset) = (self.stream.path().display(), self.offset);
+        let Some((payload, stored)) = bytes.split_last_chunk().filter(|(payload, _)| payload.len() as u64 == len)
+        else {
+            bail!(DataLoss, "{path} ends within the record at offset {offset}");
+        };
+        let advice = if offset == 0 { ", or is not a TFRecord file with this compression type" } else { "" };
+        ensure!(*stored == checksum(payload), DataLoss, "{path} is damaged at offset {offset}{advice}");
+        Ok(payload)
+    }
+
+    fn read(&mut self) -> Result<Option<Vec<u8>>> {
+        self.header.clear();
+        self.stream.read((LENGTH_BYTES + CHECKSUM_BYTES) as u64, &mut self.header)?;
+        if self.header.is_empty() {
+            return Ok(None);
+        }
         let mut length = [0; LENGTH_BYTES];
-        length.copy_from_slice(&self.read_checked(LENGTH_BYTES as u64)?);
-        self.read_checked(u64::from_le_bytes(length))
+        length.copy_from_slice(self.checked(&self.header, LENGTH_BYTES as u64)?);
+        let (len, mut record) = (u64::from_le_bytes(length), Vec::new());
+        self.stream.read(len.saturating_add(CHECKSUM_BYTES as u64), &mut record)?;
+        self.checked(&record, len)?;
+        self.offset += (self.header.len() + record.len()) as u64;
+        record.truncate(len as usize);
+        Ok(Some(record))
     }
 }
 
 impl Iterator for RecordReader {
-    type Item = Result<Bytes>;
+    type Item = Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        (self.offset < self.file.size()).then(|| self.read().inspect_err(|_| self.offset = self.file.size()))
+        if self.has_failed { None } else { self.read().inspect_err(|_| self.has_failed = true).transpose() }
     }
 }

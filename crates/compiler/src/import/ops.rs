@@ -158,6 +158,10 @@ impl Op for RecursiveCall {
         Ok(results)
     }
 
+    fn calls_functions(&self) -> bool {
+        true
+    }
+
     fn effect(&self) -> Effect {
         Effect::Writes
     }

@@ -8,7 +8,6 @@ use tenrill_ops::state::variable::{Snapshot, Variable};
 use tenrill_ops::state::variable_ops::ReadVariable;
 use tenrill_tensor::{DType, Object, Result, Tensor};
 
-use crate::import::ops::RecursiveCall;
 use crate::program::{Program, Value};
 
 /// Returns each frozen variable with its value.
@@ -19,7 +18,7 @@ pub fn freeze_variables(program: &mut Program) -> Result<Vec<(Tensor, Snapshot)>
         .parameters
         .iter()
         .any(|&parameter| program.dtype(parameter) == DType::Resource && program.uses(parameter) > 0)
-        || nodes.iter().any(|&id| program.op::<RecursiveCall>(id).is_some())
+        || nodes.iter().any(|&id| program.any_op(id).is_some_and(|op| op.calls_functions()))
     {
         return Ok(Vec::new());
     }

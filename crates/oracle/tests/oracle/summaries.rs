@@ -53,7 +53,7 @@ fn events(folder: &Path) -> Vec<Event> {
         event
     };
     let records = RecordReader::open(&Local, &file.path()).unwrap();
-    records.map(|record| comparable(Event::decode(record.unwrap()).unwrap())).collect()
+    records.map(|record| comparable(Event::decode(&record.unwrap()[..]).unwrap())).collect()
 }
 
 #[test]
