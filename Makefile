@@ -13,7 +13,7 @@ root := $(DESTDIR)$(prefix)
 # The other names that programs built for TensorFlow look for.
 links := libtensorflow.so libtensorflow_cc.so.2 libtensorflow_framework.so libtensorflow_framework.so.2
 
-.PHONY: build install install-library test lint venv bench
+.PHONY: build install install-library test lint venv bench ops
 
 build:
 	$(CARGO) build --release --locked -p tenrill-capi -p tenrill-cli
@@ -39,6 +39,10 @@ lint: venv
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy .
+
+# Rewrites the list behind `tenrill::ops` from the signatures.
+ops:
+	TENRILL_UPDATE_OPS=1 $(CARGO) test -p tenrill --test tenrill every_op_has_a_typed_function
 
 # For example, ARGS="--peers lstm". `bench/run measure --help` lists the rest.
 bench: build

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tenrill_graph::array::{Content, Notes};
-use tenrill_graph::{Dim, Dims, PartialShape};
+use tenrill_graph::{Dim, Dims, Fact, PartialShape};
+use tenrill_ops::state::variable::Variable;
 use tenrill_tensor::{DType, Integers, Result, Tensor, bail, error};
 
 use crate::queue::Ticket;
@@ -189,6 +190,14 @@ impl Content for Handle {
 
     fn tensor(&self) -> Result<Tensor> {
         self.resolve()
+    }
+
+    fn fact(&self) -> Fact {
+        let Ok(tensor) = self.local() else { return Fact::new(self.shape()) };
+        match tensor.object::<Variable>() {
+            Ok(variable) => Fact::holding(variable.declared_shape().clone()),
+            Err(_) => Fact::of_constant(tensor.clone()),
+        }
     }
 
     fn notes(&self) -> &Notes {

@@ -57,6 +57,10 @@ impl Variable {
         Self { name: name.into(), declared_shape, version: AtomicU64::new(0), state: Mutex::default() }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn declared_shape(&self) -> &PartialShape {
         &self.declared_shape
     }

@@ -77,6 +77,7 @@ struct Handle {
     handle: Option<Tensor>,
     fact: Fact,
     declared: PartialShape,
+    debug_name: String,
 }
 
 impl Handle {
@@ -89,7 +90,8 @@ impl Handle {
         let is_named = node.get::<&str>("shared_name")? != ANONYMOUS;
         let variable = is_named.then(|| node.shared(|name| Ok(Variable::new(name, declared.clone())))).transpose()?;
         let fact = if is_ref { Fact::new(declared.clone()) } else { Fact::holding(declared.clone()) };
-        Ok(Self { handle: variable.map(|variable| Tensor::from_object(DType::Resource, variable)), fact, declared })
+        let handle = variable.map(|variable| Tensor::from_object(DType::Resource, variable));
+        Ok(Self { handle, fact, declared, debug_name: node.get_or("debug_name", "")?.into() })
     }
 }
 
@@ -100,7 +102,8 @@ impl Op for Handle {
     }
 
     fn run(&self, _: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        let anonymous = || Tensor::from_object(DType::Resource, Arc::new(Variable::new("", self.declared.clone())));
+        let anonymous =
+            || Tensor::from_object(DType::Resource, Arc::new(Variable::new(&self.debug_name, self.declared.clone())));
         Ok(outputs![self.handle.clone().unwrap_or_else(anonymous)])
     }
 

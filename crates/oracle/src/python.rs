@@ -22,11 +22,22 @@ pub(crate) fn tensorflow_package() -> PathBuf {
     package.unwrap_or_else(|| panic!("{:?} has no TensorFlow: run `make venv`, or set TENRILL_TEST_VENV", venv()))
 }
 
+fn script(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/{name}.py"))
+}
+
+/// Runs `fixtures/NAME.py`, which must succeed.
+pub fn run_python(name: &str, arguments: &[&Path]) {
+    let mut python = Library::tensorflow().command(venv().join("bin/python"));
+    let output = python.arg(script(name)).args(arguments).output().expect("Python starts: run `make venv`");
+    assert!(output.status.success(), "{name}.py failed:\n{}", String::from_utf8_lossy(&output.stderr));
+}
+
 /// The folder that `fixtures/NAME.py` fills, given it as its argument. It is kept until the script changes.
 pub fn fixture(name: &str) -> PathBuf {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/{name}.py"));
+    let script = script(name);
     let mut hasher = DefaultHasher::new();
     fs::read(&script).unwrap_or_else(|error| panic!("{script:?}: {error}")).hash(&mut hasher);
     let folder = build_folder().join(format!("fixtures/{name}-{:016x}", hasher.finish()));
@@ -36,9 +47,7 @@ pub fn fixture(name: &str) -> PathBuf {
             fs::remove_dir_all(&folder).expect("a half-made fixture can be removed");
         }
         fs::create_dir_all(&folder).expect("the build folder is writable");
-        let mut python = Library::tensorflow().command(venv().join("bin/python"));
-        let output = python.arg(&script).arg(&folder).output().expect("Python starts: run `make venv`");
-        assert!(output.status.success(), "{script:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+        run_python(name, &[&folder]);
         fs::write(finished, "").expect("the build folder is writable");
     }
     folder

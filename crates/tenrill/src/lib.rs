@@ -1,4 +1,4 @@
-//! Runs TensorFlow models, without TensorFlow.
+//! Runs, trains and saves TensorFlow models, without TensorFlow.
 //!
 //! ```
 //! use tenrill::{DType, Model, Tensor};
@@ -10,25 +10,38 @@
 //! assert_eq!(digits.len(), 2);
 //! # Ok::<(), tenrill::Error>(())
 //! ```
+//!
+//! A [`Tensor`] is plain data. An [`Array`] is what [`ops`] take and give: they run at once, or become part of the
+//! [`Function`] that is being traced.
+//!
+//! ```
+//! let x = tenrill::array([[1f32, 2.], [3., 4.]])?;
+//! let y = (x.matmul(&x) - &x)?.relu()?;
+//! assert_eq!(y.to_vec::<f32>()?, [6., 8., 12., 18.]);
+//! # Ok::<(), tenrill::Error>(())
+//! ```
 #![forbid(unsafe_code)]
 
+mod context;
+mod create;
+mod function;
 mod model;
-mod outputs;
-mod signature;
-mod source;
-mod summary;
+pub mod ops;
+mod save;
+mod structure;
+mod variable;
 
-pub use model::{Model, Options};
-pub use outputs::Outputs;
-pub use signature::{Signature, TensorSpec};
-pub use summary::{Summary, inspect};
-pub use tenrill_runtime::StepRecord;
+pub use context::{Context, ParallelDevice, Started, device_of, on_device};
+pub use create::{array, array_of, call, ones, random_normal, random_uniform, zeros};
+pub use function::{Function, cond, while_loop};
+pub use model::{Model, Options, Outputs, Signature, Summary, TensorSpec, inspect};
+pub use save::{Export, SummaryWriter, restore_checkpoint, save_checkpoint};
+pub use structure::Structure;
+pub use tenrill_eager::{self as eager, ContextOptions, Executor, PlacementPolicy};
+pub use tenrill_graph::PartialShape;
+pub use tenrill_graph::array::{Arg, Array, Attr, CallBuilder, Entered, Gradient, Literal, Slices};
+pub use tenrill_runtime::{SessionOptions, StepRecord};
 pub use tenrill_tensor::{
     Bool, ByteString, Code, Complex32, Complex64, DType, Element, Error, Result, Tensor, bf16, f16,
 };
-
-/// Lists the right names, for an error about a wrong one.
-fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    let names: Vec<_> = names.into_iter().map(String::as_str).collect();
-    if names.is_empty() { "none".into() } else { names.join(", ") }
-}
+pub use variable::Variable;

@@ -6,9 +6,9 @@ use std::fmt::{self, Display};
 use tenrill_graph::{Graph, Node, NodeId, Output, PartialShape};
 use tenrill_proto::{SignatureDef, TensorInfo};
 use tenrill_runtime::saved_model::{MetaGraph, tensor_names};
-use tenrill_tensor::{Code, DType, Result, Tensor, error};
+use tenrill_tensor::{Code, DType, Result, Tensor, ensure, error};
 
-use crate::listed;
+use super::{Few, listed};
 
 /// The name of the signature that is used when none is chosen.
 pub(crate) const DEFAULT_NAME: &str = "serving_default";
@@ -41,6 +41,24 @@ impl Signature {
         by_name.or_else(|| self.inputs.iter().find(|input| input.tensor == name)).ok_or_else(|| {
             error!("there is no input {name:?}; the inputs are {}", listed(self.inputs.iter().map(|input| &input.name)))
         })
+    }
+
+    /// The input for each name and dtype that is given.
+    pub(super) fn match_inputs<'a>(&self, given: impl Iterator<Item = (&'a str, DType)>) -> Result<Few<&TensorSpec>> {
+        let mut specs = Few::<&TensorSpec>::new();
+        for (name, dtype) in given {
+            let spec = self.input(name)?;
+            ensure!(!specs.iter().any(|given| given.name == spec.name), "input {name} is given twice");
+            ensure!(spec.dtype.is_none_or(|declared| declared == dtype), "input {name} is {spec}, not {dtype}");
+            specs.push(spec);
+        }
+        Ok(specs)
+    }
+
+    /// The inputs that are left out and have a default.
+    pub(super) fn defaults_beside(&self, given: &[&TensorSpec]) -> Few<(&TensorSpec, &Tensor)> {
+        let with_defaults = self.inputs.iter().filter_map(|spec| Some((spec, spec.default.as_ref()?)));
+        with_defaults.filter(|(spec, _)| !given.iter().any(|given| given.name == spec.name)).collect()
     }
 
     /// A model without signatures gets one, from its placeholders to the tensors that nothing reads.

@@ -1,16 +1,27 @@
 //! A loaded model.
 
+mod call;
+mod outputs;
+mod signature;
+mod source;
+mod state;
+mod summary;
+
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tenrill_graph::{NodeId, Output};
 use tenrill_runtime::saved_model::Weights;
 use tenrill_runtime::{Request, Session, SessionOptions, StepRecord};
 use tenrill_tensor::{Code, DType, Error, Result, Tensor, ensure, error};
 
-use crate::signature::{DEFAULT_NAME, find_tensor, is_required_placeholder};
-use crate::source::Source;
-use crate::{Outputs, Signature, TensorSpec, listed};
+use self::call::Calls;
+pub use self::outputs::Outputs;
+use self::signature::{DEFAULT_NAME, find_tensor, is_required_placeholder};
+pub use self::signature::{Signature, TensorSpec};
+use self::source::Source;
+pub use self::summary::{Summary, inspect};
 
 type Few<T> = SmallVec<[T; 4]>;
 
@@ -28,6 +39,8 @@ pub struct Options {
 pub struct Model {
     session: Session,
     signatures: Vec<Signature>,
+    source: Source,
+    calls: Mutex<Calls>,
 }
 
 impl Model {
@@ -38,12 +51,12 @@ impl Model {
     }
 
     pub fn load_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let source = Source::read(path.as_ref())?;
-        let meta_graph = source.import(options.tags.as_deref())?;
+        let source = Source::read(path.as_ref())?.choose(options.tags.as_deref())?;
+        let meta_graph = source.import()?;
         let weights = options.checkpoint.clone().map_or_else(|| source.weights(), Weights::Given);
         let session_options = SessionOptions { threads: options.threads, ..Default::default() };
         let session = meta_graph.start(&source.folder, &weights, &session_options, None)?;
-        Ok(Self { session, signatures: Signature::all_of(&meta_graph)? })
+        Ok(Self { session, signatures: Signature::all_of(&meta_graph)?, source, calls: Mutex::default() })
     }
 
     /// In order of name. A model that declares none has one, from its placeholders to the tensors that nothing reads.
@@ -78,7 +91,7 @@ impl Model {
         signature: &'s Signature,
         inputs: impl IntoIterator<Item = (&'a str, Tensor)>,
     ) -> Result<Outputs<'s>> {
-        self.call(signature, &mut inputs.into_iter(), None)
+        self.run_traced(signature, &mut inputs.into_iter(), None)
     }
 
     /// Runs a signature, and records each step of its compiled plan.
@@ -88,7 +101,7 @@ impl Model {
         inputs: impl IntoIterator<Item = (&'a str, Tensor)>,
     ) -> Result<Vec<StepRecord>> {
         let mut steps = Vec::new();
-        self.call(signature, &mut inputs.into_iter(), Some(&mut steps))?;
+        self.run_traced(signature, &mut inputs.into_iter(), Some(&mut steps))?;
         Ok(steps)
     }
 
@@ -108,33 +121,21 @@ impl Model {
         names.map(|name| find_tensor(&graph, name)).collect()
     }
 
-    fn call<'s>(
+    fn run_traced<'s>(
         &self,
         signature: &'s Signature,
         inputs: &mut dyn Iterator<Item = (&str, Tensor)>,
         trace: Option<&mut Vec<StepRecord>>,
     ) -> Result<Outputs<'s>> {
-        let (mut specs, mut values) = (Few::<&TensorSpec>::new(), Few::new());
-        for (name, value) in inputs {
-            let spec = signature.input(name)?;
-            ensure!(!specs.iter().any(|given| given.name == spec.name), "input {name} is given twice");
-            ensure!(
-                spec.dtype.is_none_or(|dtype| dtype == value.dtype()),
-                "input {name} is {spec}, not {}",
-                value.dtype()
-            );
-            specs.push(spec);
-            values.push(value);
-        }
+        let inputs: Few<_> = inputs.collect();
+        let mut specs = signature.match_inputs(inputs.iter().map(|(name, value)| (*name, value.dtype())))?;
+        let mut values: Few<_> = inputs.into_iter().map(|(_, value)| value).collect();
         // A default is the model's own choice, so it must not pass for a path that the program feeds.
         let mut is_untrusted = false;
-        for spec in &signature.inputs {
-            if let Some(default) = spec.default.as_ref().filter(|_| !specs.iter().any(|given| given.name == spec.name))
-            {
-                is_untrusted |= default.dtype() == DType::String;
-                specs.push(spec);
-                values.push(default.clone());
-            }
+        for (spec, default) in signature.defaults_beside(&specs) {
+            is_untrusted |= default.dtype() == DType::String;
+            specs.push(spec);
+            values.push(default.clone());
         }
         ensure!(
             !signature.outputs.is_empty(),
@@ -145,7 +146,7 @@ impl Model {
         let fetches = &self.find(signature.outputs.iter().map(|spec| spec.tensor.as_str()))?;
         let request = Request { feeds, values: &values, fetches, is_untrusted, trace, ..Default::default() };
         let tensors = self.session.run(request).map_err(|error| self.blame(error, signature, &specs, &values))?;
-        Ok(Outputs { signature, tensors })
+        Ok(Outputs { signature, values: tensors })
     }
 
     /// Points to the input that most likely made a run fail.
@@ -167,4 +168,10 @@ impl Model {
             error
         }
     }
+}
+
+/// Lists the right names, for an error about a wrong one.
+fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    let names: Vec<_> = names.into_iter().map(String::as_str).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
 }

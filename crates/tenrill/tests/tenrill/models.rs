@@ -7,6 +7,8 @@ use tempfile::{TempDir, tempdir};
 use tenrill::{ByteString, Code, DType, Model, Options, Result, Tensor};
 use tenrill_oracle::{fixture, repository};
 
+use crate::assert_fails;
+
 fn at(name: &str) -> PathBuf {
     fixture("model_files").join(name)
 }
@@ -31,12 +33,6 @@ fn assert_multiplies(model: &Model) {
 
 fn call(model: &Model, signature: &str, inputs: &[(&str, Tensor)], output: &str) -> Result<Tensor> {
     model.run_signature(model.signature(signature)?, inputs.iter().cloned())?.get(output).cloned()
-}
-
-#[track_caller]
-fn assert_fails<T>(result: Result<T>, code: Code, mentions: &[&str]) {
-    let error = result.err().expect("it should fail");
-    assert!(error.code() == code && mentions.iter().all(|text| error.message().contains(text)), "{error:?}");
 }
 
 /// A copy of a model to damage, in a folder whose name looks like a pattern.

@@ -6,8 +6,8 @@ use std::path::Path;
 use tenrill_runtime::saved_model::MetaGraph;
 use tenrill_tensor::Result;
 
-use crate::Signature;
-use crate::source::Source;
+use super::Signature;
+use super::source::Source;
 
 /// One meta graph of a model.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenrill_graph::Graph;
-use tenrill_proto::{Bytes, GraphDef, MetaGraphDef, decode, meta_graph_tags};
+use tenrill_proto::{Bytes, GraphDef, MetaGraphDef, decode, from_binary};
 use tenrill_runtime::SharedGraph;
 use tenrill_runtime::saved_model::{BINARY_FILE, MetaGraph, SavedModel, TEXT_FILE, Weights};
 use tenrill_storage::{FileSystem, Kind, Local, path_bytes, path_from_bytes};
@@ -36,30 +36,49 @@ impl Source {
         Ok(Self { folder: folder.into(), path: path.into(), contents })
     }
 
-    /// Without tags, the only meta graph, or else the one for serving.
-    pub fn import(&self, tags: Option<&[String]>) -> Result<MetaGraph> {
-        match (&self.contents, tags) {
-            (Contents::SavedModel(model), None) if model.meta_graphs.len() == 1 => {
-                model.import(&model.meta_graphs[0], new_graph())
-            }
-            (Contents::SavedModel(model), None) => model.import(model.find(DEFAULT_TAGS)?, new_graph()),
-            (Contents::SavedModel(model), Some(tags)) => {
-                model.import(model.find(&tags.iter().map(String::as_str).collect::<Vec<_>>())?, new_graph())
+    /// Keeps one meta graph of a SavedModel. Without tags that is the only one, or else the one for serving.
+    pub fn choose(mut self, tags: Option<&[String]>) -> Result<Self> {
+        match (&mut self.contents, tags) {
+            (Contents::SavedModel(model), None) if model.meta_graphs.len() == 1 => {}
+            (Contents::SavedModel(model), _) => {
+                let tags = tags.map_or(DEFAULT_TAGS.into(), |tags| tags.iter().map(String::as_str).collect::<Vec<_>>());
+                model.meta_graphs = vec![model.find(&tags)?.clone()];
             }
             (Contents::GraphFile(_), Some(_)) => {
                 bail!("{} is not a SavedModel, so it has no tags", self.path.display())
             }
-            (Contents::GraphFile(bytes), None) => {
+            (Contents::GraphFile(_), None) => {}
+        }
+        Ok(self)
+    }
+
+    /// The chosen meta graph of a SavedModel.
+    pub fn encoded_meta_graph(&self) -> Option<&Bytes> {
+        if let Contents::SavedModel(model) = &self.contents { model.meta_graphs.first() } else { None }
+    }
+
+    /// Decodes the chosen meta graph again.
+    pub fn definition(&self) -> Result<MetaGraphDef> {
+        match &self.contents {
+            Contents::SavedModel(model) => from_binary(model.meta_graphs[0].clone()),
+            Contents::GraphFile(bytes) => self.decode(bytes),
+        }
+    }
+
+    /// Imports the chosen meta graph.
+    pub fn import(&self) -> Result<MetaGraph> {
+        match &self.contents {
+            Contents::SavedModel(model) => model.import(&model.meta_graphs[0], new_graph()),
+            Contents::GraphFile(bytes) => {
                 self.decode(bytes).and_then(|def| MetaGraph::import(def, new_graph())).context(|| self.path.display())
             }
         }
     }
 
     pub fn import_all(&self) -> Result<Vec<MetaGraph>> {
-        let Contents::SavedModel(model) = &self.contents else { return Ok(vec![self.import(None)?]) };
+        let Contents::SavedModel(model) = &self.contents else { return Ok(vec![self.import()?]) };
         ensure!(!model.meta_graphs.is_empty(), NotFound, "{} has no meta graph", self.path.display());
-        let tags = |encoded| meta_graph_tags(encoded).map(String::from).collect::<Vec<_>>();
-        model.meta_graphs.iter().map(|encoded| self.import(Some(&tags(encoded)))).collect()
+        model.meta_graphs.iter().map(|encoded| model.import(encoded, new_graph())).collect()
     }
 
     /// A meta graph `PREFIX.meta` goes with the checkpoint `PREFIX`.
