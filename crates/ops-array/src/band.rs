@@ -8,7 +8,8 @@ pub const OPS: &[OpType] = &[op!(
     "MatrixBandPart",
     "(input: T, num_lower: Tindex, num_upper: Tindex) -> (band: T) where T: type; Tindex: {indices} = int64",
     |_| MatrixBandPart
-)];
+)
+.gradient(|b| gradients![b => call!("MatrixBandPart", b.grad(), b.input(1), b.input(2))])];
 
 /// Keeps so many diagonals below and above the main one, or all of them for a negative count, and zeros the rest.
 pub struct MatrixBandPart;

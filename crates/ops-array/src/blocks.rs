@@ -16,15 +16,19 @@ pub const OPS: &[OpType] = &[
         "(input: T, block_shape: Tblock_shape, paddings: Tpaddings) -> (output: T) \
          where T: type; Tblock_shape: {indices} = int32; Tpaddings: {indices} = int32",
         |_| SpaceToBatch
-    ),
+    )
+    .gradient(|b| gradients![b => call!("BatchToSpaceND", b.grad(), b.input(1), b.input(2))]),
     op!(
         "BatchToSpaceND",
         "(input: T, block_shape: Tblock_shape, crops: Tcrops) -> (output: T) \
          where T: type; Tblock_shape: {indices} = int32; Tcrops: {indices} = int32",
         |_| BatchToSpace
-    ),
-    op!("SpaceToDepth", DEPTH, |node| DepthShuffle::new(node, false)?),
-    op!("DepthToSpace", DEPTH, |node| DepthShuffle::new(node, true)?),
+    )
+    .gradient(|b| gradients![b => call!("SpaceToBatchND", b.grad(), b.input(1), b.input(2))]),
+    op!("SpaceToDepth", DEPTH, |node| DepthShuffle::new(node, false)?)
+        .gradient(|b| gradients![b => b.call("DepthToSpace").input(b.grad())]),
+    op!("DepthToSpace", DEPTH, |node| DepthShuffle::new(node, true)?)
+        .gradient(|b| gradients![b => b.call("SpaceToDepth").input(b.grad())]),
 ];
 
 /// The shape rule of an op between space and batch, given the input, the block, and two margins for each of its axes.

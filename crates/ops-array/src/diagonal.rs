@@ -3,6 +3,7 @@
 use tenrill_graph::prelude::*;
 
 use crate::operands::{self, exceeds};
+use crate::pad::filler_gradient;
 use crate::strided::filled;
 
 macro_rules! from_band {
@@ -24,13 +25,29 @@ macro_rules! aligned {
 }
 
 pub const OPS: &[OpType] = &[
-    op!("MatrixDiag", "(diagonal: T) -> (output: T) where T: type", |node| MatrixDiag(Alignment::new(node)?)),
-    op!("MatrixDiagV2", from_band!(), |node| MatrixDiag(Alignment::new(node)?)),
-    op!("MatrixDiagV3", aligned!(from_band!()), |node| MatrixDiag(Alignment::new(node)?)),
-    op!("MatrixDiagPart", "(input: T) -> (diagonal: T) where T: type", |node| MatrixDiagPart(Alignment::new(node)?)),
-    op!("MatrixDiagPartV2", to_band!(), |node| MatrixDiagPart(Alignment::new(node)?)),
-    op!("MatrixDiagPartV3", aligned!(to_band!()), |node| MatrixDiagPart(Alignment::new(node)?)),
+    op!("MatrixDiag", "(diagonal: T) -> (output: T) where T: type", |node| MatrixDiag(Alignment::new(node)?))
+        .gradient(|b| gradients![b => call!("MatrixDiagPart", b.grad())]),
+    op!("MatrixDiagV2", from_band!(), |node| MatrixDiag(Alignment::new(node)?))
+        .gradient(|b| from_band_gradients(b, "MatrixDiagPartV2")),
+    op!("MatrixDiagV3", aligned!(from_band!()), |node| MatrixDiag(Alignment::new(node)?))
+        .gradient(|b| from_band_gradients(b, "MatrixDiagPartV3")),
+    op!("MatrixDiagPart", "(input: T) -> (diagonal: T) where T: type", |node| MatrixDiagPart(Alignment::new(node)?))
+        .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV2", &constant(0)?)]),
+    op!("MatrixDiagPartV2", to_band!(), |node| MatrixDiagPart(Alignment::new(node)?))
+        .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV2", b.input(1)), (), filler_gradient(b, 0, 2)]),
+    op!("MatrixDiagPartV3", aligned!(to_band!()), |node| MatrixDiagPart(Alignment::new(node)?))
+        .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV3", b.input(1)), (), filler_gradient(b, 0, 2)]),
 ];
+
+fn from_band_gradients(b: &Backward, to_band: &'static str) -> Result<Gradients> {
+    gradients![b => b.call(to_band).input(b.grad()).input(b.input(1)).input(0), (), (), (), filler_gradient(b, 0, 4)]
+}
+
+/// Matrices like the input, with the gradient on these diagonals.
+fn into_matrices(b: &Backward, from_band: &'static str, diagonals: &Array) -> Result<Array> {
+    let (rows, columns) = (b.input(0).dynamic_dim(-2), b.input(0).dynamic_dim(-1));
+    b.call(from_band).input(b.grad()).input(diagonals).input(rows).input(columns).input(0).output()
+}
 
 /// The value of `num_rows` or `num_cols` that leaves the size to the op.
 const UNSET: i64 = -1;

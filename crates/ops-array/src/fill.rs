@@ -8,17 +8,20 @@ use crate::operands::{self, around, below};
 use crate::strided::filled;
 
 pub const OPS: &[OpType] = &[
-    op!("Fill", "(dims: index_type, value: T) -> (output: T) where T: type; index_type: {indices} = int32", |_| Fill),
-    op!("ZerosLike", "(x: T) -> (y: T) where T: type", |node| FillLike::zeros(node.get("T")?)?),
+    op!("Fill", "(dims: index_type, value: T) -> (output: T) where T: type; index_type: {indices} = int32", |_| Fill)
+        .gradient(|b| gradients![b => (), b.grad()?.sum_all()?.reshape_like(b.input(1))]),
+    op!("ZerosLike", "(x: T) -> (y: T) where T: type", |node| FillLike::zeros(node.get("T")?)?).no_gradient(),
     op!("OnesLike", "(x: T) -> (y: T) where T: {floats, integers, complex, bool}", |node| {
         FillLike::ones(node.get("T")?)?
-    }),
+    })
+    .no_gradient(),
     op!(
         "OneHot",
         "(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T) \
          where axis: int = -1; T: type; TI: {indices, uint8, int8} = int64",
         |node| OneHot { axis: node.get("axis")? }
-    ),
+    )
+    .no_gradient(),
 ];
 
 /// A tensor whose elements are all the one element of `value`.

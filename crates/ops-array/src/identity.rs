@@ -5,23 +5,32 @@ use tenrill_graph::prelude::*;
 const UNARY: &str = "(input: T) -> (output: T) where T: type";
 
 pub const OPS: &[OpType] = &[
-    op!("Const", "() -> (output: dtype) where value: tensor; dtype: type", |node| Constant::new(node)?),
+    op!("Const", "() -> (output: dtype) where value: tensor; dtype: type", |node| Constant::new(node)?).no_gradient(),
     op!("Placeholder", "() -> (output: dtype) where dtype: type; shape: shape = ?", |node| Placeholder::new(node)?),
     op!("PlaceholderV2", "() -> (output: dtype) where dtype: type; shape: shape; removed_in 23", |node| {
         Placeholder::new(node)?
     }),
-    op!("PlaceholderWithDefault", "(input: dtype) -> (output: dtype) where dtype: type; shape: shape", |_| Identity),
-    op!("Identity", UNARY, |_| Identity).gradient(|b| b.each(|index| b.passed(index))),
-    op!("Snapshot", UNARY, |_| Identity),
+    op!("PlaceholderWithDefault", "(input: dtype) -> (output: dtype) where dtype: type; shape: shape", |_| Identity)
+        .gradient(unchanged),
+    op!("Identity", UNARY, |_| Identity).gradient(unchanged),
+    op!("Snapshot", UNARY, |_| Identity).gradient(unchanged),
     op!("StopGradient", UNARY, |_| Identity).no_gradient(),
-    op!("PreventGradient", "(input: T) -> (output: T) where T: type; message: string = ''", |_| Identity),
-    op!("IdentityN", "(input: ...T) -> (output: ...T) where T: list(type) >= 1", |_| Identity),
-    op!("RefIdentity", "(input: ref T) -> (output: ref T) where T: type; allows_uninitialized_input", |_| Identity),
-    op!("XlaClusterOutput", "(input: T) -> (outputs: T) where T: type", |_| Identity),
-    op!("LoopCond", "(input: bool) -> (output: bool)", |_| Identity),
+    op!("PreventGradient", "(input: T) -> (output: T) where T: type; message: string = ''", |_| Identity).gradient(
+        |b| Err(error!(NotFound, "PreventGradient forbids a gradient: {}", String::from_utf8_lossy(b.get("message")?))),
+    ),
+    op!("IdentityN", "(input: ...T) -> (output: ...T) where T: list(type) >= 1", |_| Identity).gradient(unchanged),
+    op!("RefIdentity", "(input: ref T) -> (output: ref T) where T: type; allows_uninitialized_input", |_| Identity)
+        .gradient(unchanged),
+    op!("XlaClusterOutput", "(input: T) -> (outputs: T) where T: type", |_| Identity).gradient(unchanged),
+    op!("LoopCond", "(input: bool) -> (output: bool)", |_| Identity).no_gradient(),
     op!("NoOp", "() -> ()", |_| Identity),
-    op!("EnsureShape", "(input: T) -> (output: T) where shape: shape; T: type", |node| EnsureShape(node.get("shape")?)),
+    op!("EnsureShape", "(input: T) -> (output: T) where shape: shape; T: type", |node| EnsureShape(node.get("shape")?))
+        .gradient(unchanged),
 ];
+
+fn unchanged(b: &Backward) -> Result<Gradients> {
+    b.each(|index| b.passed(index))
+}
 
 pub struct Constant(pub Tensor);
 

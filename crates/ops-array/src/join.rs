@@ -8,16 +8,36 @@ use crate::strided::{Layout, copy};
 pub const OPS: &[OpType] = &[
     op!("Concat", "(concat_dim: int32, values: N * T) -> (output: T) where N: int >= 2; T: type", |_| Concat {
         axis_first: true
-    }),
+    })
+    .gradient(|b| concat_gradients(b, 0, 1..b.inputs.len())),
     op!(
         "ConcatV2",
         "(values: N * T, axis: Tidx) -> (output: T) where N: int >= 2; T: type; Tidx: {indices} = int32",
         |_| Concat { axis_first: false }
-    ),
+    )
+    .gradient(|b| concat_gradients(b, b.inputs.len() - 1, 0..b.inputs.len() - 1)),
     op!("Pack", "(values: N * T) -> (output: T) where N: int >= 1; T: type; axis: int = 0", |node| Pack {
         axis: node.get("axis")?
+    })
+    .gradient(|b| {
+        let parts = b.call("Unpack").input(b.grad()).attr("num", b.inputs.len()).all()?;
+        b.each(|index| &parts[index])
     }),
 ];
+
+/// `axis` and `values` are positions among the inputs.
+fn concat_gradients(b: &Backward, axis: usize, values: std::ops::Range<usize>) -> Result<Gradients> {
+    let (axis, joined) = (b.input(axis).cast(DType::I32)?, &b.inputs[values.clone()]);
+    let known_axis = axis.fact().integer();
+    let size = |value: &Array| match known_axis {
+        Some(axis) => value.dynamic_dim(axis as i32),
+        None => value.dynamic_shape()?.gather(axis.floor_mod(value.dynamic_rank()), 0),
+    };
+    let known: Option<Vec<_>> = joined.iter().map(|value| value.fact().dim(known_axis? as isize).size()).collect();
+    let sizes = known.map_or_else(|| Array::stack(joined.iter().map(size), 0), constant);
+    let parts = call!("SplitV", b.grad(), sizes, &axis).attr("num_split", joined.len()).all()?;
+    b.each(|index| values.contains(&index).then(|| &parts[index - values.start]))
+}
 
 /// Joins one or more tensors along an axis that they have.
 pub fn concat<'a>(parts: impl Iterator<Item = &'a Tensor> + Clone, axis: i64, pool: Pool) -> Result<Tensor> {

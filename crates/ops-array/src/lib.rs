@@ -31,6 +31,7 @@ pub mod strided;
 mod tensor_diagonal;
 mod top_k;
 pub mod transpose;
+pub mod ungather;
 pub mod window;
 
 pub use fill::fill;

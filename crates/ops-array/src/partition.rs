@@ -12,10 +12,22 @@ pub const OPS: &[OpType] = &[
         "DynamicPartition",
         "(data: T, partitions: int32) -> (outputs: num_partitions * T) where num_partitions: int >= 1; T: type",
         |node| DynamicPartition { count: node.get("num_partitions")? }
-    ),
-    op!("DynamicStitch", STITCH, |_| DynamicStitch),
-    op!("ParallelDynamicStitch", STITCH, |_| DynamicStitch),
+    )
+    .gradient(|b| {
+        let (data, partitions) = (b.input(0), b.input(1));
+        let places = call!("Range", 0, partitions.dynamic_len(), 1).output()?.reshape_like(partitions);
+        let places = b.call("DynamicPartition").input(places).input(partitions).all()?;
+        let parts = (0..b.outputs.len()).map(|index| b.grad_of(index));
+        gradients![b => call!("DynamicStitch").inputs(places).inputs(parts).output()?.reshape_like(data)]
+    }),
+    op!("DynamicStitch", STITCH, |_| DynamicStitch).gradient(stitch_gradients),
+    op!("ParallelDynamicStitch", STITCH, |_| DynamicStitch).gradient(stitch_gradients),
 ];
+
+fn stitch_gradients(b: &Backward) -> Result<Gradients> {
+    let gradient = b.grad()?;
+    b.each(|index| index.checked_sub(b.inputs.len() / 2).map(|part| gradient.gather(b.input(part), 0)))
+}
 
 /// The shape of `rows` slices of `data`, whose shape must start with that of the indices.
 fn rows_shape(rows: Dim, indices: &[Dim], data: &[Dim]) -> Result<Dims> {

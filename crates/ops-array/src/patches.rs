@@ -10,7 +10,20 @@ pub const OPS: &[OpType] = &[op!(
     "(images: T) -> (patches: T) where ksizes: list(int) >= 4; strides: list(int) >= 4; rates: list(int) >= 4; \
      T: {floats, integers, complex, bool}; padding: {'SAME', 'VALID'}",
     |node| ExtractImagePatches::new(node)?
-)];
+)
+.gradient(patches_gradient)];
+
+/// The patches of an image of its pixels' numbers tell where each element came from.
+fn patches_gradient(b: &Backward) -> Result<Gradients> {
+    let [batch, height, width, channels] = call!("Unpack", b.input(0).dynamic_shape()).attr("num", 4).outputs()?;
+    let (pixels, one) = ((&height * &width)?, constant(1)?);
+    let numbers = call!("Range", 1, &pixels + 1, 1).output()?.reshape(Array::stack([&one, &height, &width, &one], 0));
+    // The padding becomes -1, which a segment sum drops.
+    let sources = (b.call("ExtractImagePatches").input(numbers).output()?.reshape([-1])? - 1)?;
+    let taps = b.grad()?.reshape(Array::stack([batch, sources.dynamic_len()?, channels], 0))?;
+    let sums = call!("UnsortedSegmentSum", taps.transpose([1, 0, 2]), sources, pixels).output()?;
+    gradients![b => sums.transpose([1, 0, 2])?.reshape_like(b.input(0))]
+}
 
 /// Each pair is for the height and the width.
 struct ExtractImagePatches {

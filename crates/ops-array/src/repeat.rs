@@ -8,12 +8,19 @@ use crate::strided::{Axis, Layout, Rearranges, StridedRead, read_fact, run_by_pl
 pub const OPS: &[OpType] = &[
     op!("BroadcastTo", "(input: T, shape: Tidx) -> (output: T) where T: type; Tidx: {indices} = int32", |_| {
         BroadcastTo
-    }),
+    })
+    .gradient(|b| gradients![b => b.grad()?.sum_like(b.input(0))]),
     op!(
         "Tile",
         "(input: T, multiples: Tmultiples) -> (output: T) where T: type; Tmultiples: {indices} = int32",
         |_| Tile
-    ),
+    )
+    .gradient(|b| {
+        let x = b.input(0);
+        // Each axis becomes two: which copy, and where in it.
+        let pairs = Array::stack([b.input(1).cast(DType::I32), x.dynamic_shape()], 1)?.reshape([-1]);
+        gradients![b => b.grad()?.reshape(pairs)?.sum(x.axes()? * 2)]
+    }),
 ];
 
 /// Repeats a tensor along its axes of size 1, and along new leading ones.

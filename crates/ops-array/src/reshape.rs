@@ -4,12 +4,18 @@ use tenrill_graph::prelude::*;
 
 pub const OPS: &[OpType] = &[
     op!("Reshape", "(tensor: T, shape: Tshape) -> (output: T) where T: type; Tshape: {indices} = int32", |_| Reshape)
-        .gradient(|b| gradients![b => b.grad()?.reshape_like(b.input(0))]),
-    op!("ExpandDims", "(input: T, dim: Tdim) -> (output: T) where T: type; Tdim: {indices} = int32", |_| ExpandDims),
+        .gradient(reshaped_back),
+    op!("ExpandDims", "(input: T, dim: Tdim) -> (output: T) where T: type; Tdim: {indices} = int32", |_| ExpandDims)
+        .gradient(reshaped_back),
     op!("Squeeze", "(input: T) -> (output: T) where T: type; squeeze_dims: list(int) >= 0 = []", |node| Squeeze {
         axes: node.get("squeeze_dims")?
-    }),
+    })
+    .gradient(reshaped_back),
 ];
+
+fn reshaped_back(b: &Backward) -> Result<Gradients> {
+    gradients![b => b.grad()?.reshape_like(b.input(0))]
+}
 
 pub struct Reshape;
 

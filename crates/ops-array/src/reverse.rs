@@ -7,24 +7,28 @@ use crate::strided::{Layout, Rearranges, StridedRead, copy, read_fact, run_by_pl
 pub const OPS: &[OpType] = &[
     op!("Reverse", "(tensor: T, dims: bool) -> (output: T) where T: {floats, integers, complex, bool, string}", |_| {
         Reverse
-    }),
+    })
+    .gradient(|b| gradients![b => call!("Reverse", b.grad(), b.input(1))]),
     op!(
         "ReverseV2",
         "(tensor: T, axis: Tidx) -> (output: T) \
          where Tidx: {indices} = int32; T: {floats, integers, complex, bool, string}",
         |_| Reverse
-    ),
+    )
+    .gradient(|b| gradients![b => call!("ReverseV2", b.grad(), b.input(1))]),
     op!(
         "ReverseSequence",
         "(input: T, seq_lengths: Tlen) -> (output: T) \
          where seq_dim: int; batch_dim: int = 0; T: type; Tlen: {indices} = int64",
         |node| ReverseSequence { sequence_axis: node.get("seq_dim")?, batch_axis: node.get("batch_dim")? }
-    ),
+    )
+    .gradient(|b| gradients![b => b.call("ReverseSequence").input(b.grad()).input(b.input(1))]),
     op!(
         "Roll",
         "(input: T, shift: Tshift, axis: Taxis) -> (output: T) where T: type; Tshift: {indices}; Taxis: {indices}",
         |_| Roll
-    ),
+    )
+    .gradient(|b| gradients![b => call!("Roll", b.grad(), -b.input(1), b.input(2))]),
 ];
 
 /// Its second input lists the axes, or has a boolean for each.

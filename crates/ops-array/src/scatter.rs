@@ -5,6 +5,7 @@ use tenrill_graph::prelude::*;
 use crate::indices::{BadIndices, Tuples, picked_shape};
 use crate::operands;
 use crate::strided::filled;
+use crate::ungather::widened;
 
 pub const OPS: &[OpType] = &[
     op!(
@@ -12,13 +13,21 @@ pub const OPS: &[OpType] = &[
         "(indices: Tindices, updates: T, shape: Tindices) -> (output: T) \
          where T: type; Tindices: {indices, int16}; bad_indices_policy: string = ''",
         |node| ScatterNd(BadIndices::of(node)?)
-    ),
+    )
+    .gradient(|b| gradients![b => (), b.call("GatherNd").input(b.grad()).input(b.input(0))]),
     op!(
         "TensorScatterUpdate",
         "(tensor: T, indices: Tindices, updates: T) -> (output: T) \
          where T: type; Tindices: {indices, int16, uint16}; bad_indices_policy: string = ''",
         |node| TensorScatterUpdate(BadIndices::of(node)?)
-    ),
+    )
+    .gradient(|b| {
+        gradients![b =>
+            b.call("TensorScatterUpdate").input(b.grad()).input(b.input(1)).input(b.input(2).zeros_like()),
+            (),
+            b.call("GatherNd").input(b.grad()).input(widened(b.input(1))),
+        ]
+    }),
 ];
 
 /// The rows of a tensor of this shape that the updates go to.

@@ -6,9 +6,14 @@ use tenrill_graph::prelude::*;
 pub const OPS: &[OpType] = &[
     op!("Where", "(input: T) -> (index: int64) where T: {floats, integers, complex, quantized, bool} = bool", |_| {
         Where
-    }),
+    })
+    .no_gradient(),
     op!("CheckNumerics", "(tensor: T) -> (output: T) where T: {floats}; message: string; stateful", |node| {
         CheckNumerics { message: String::from_utf8_lossy(node.get("message")?).into() }
+    })
+    .gradient(|b| {
+        let message = format!("in the gradient: {}", String::from_utf8_lossy(b.get("message")?));
+        gradients![b => call!("CheckNumerics", b.grad()).attr("message", message)]
     }),
 ];
 

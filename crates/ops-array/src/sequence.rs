@@ -11,10 +11,12 @@ pub const OPS: &[OpType] = &[
         "(start: Tidx, limit: Tidx, delta: Tidx) -> (output: Tidx) \
          where Tidx: {floats, signed, uint16, uint32, uint64} = int32",
         |_| Range
-    ),
+    )
+    .no_gradient(),
     op!("LinSpace", "(start: T, stop: T, num: Tidx) -> (output: T) where T: {floats}; Tidx: {indices} = int32", |_| {
         LinSpace
-    }),
+    })
+    .no_gradient(),
 ];
 
 pub struct Range;

@@ -7,15 +7,16 @@ use crate::operands;
 const MEASURE: &str = "(input: T) -> (output: out_type) where T: type; out_type: {indices} = int32";
 
 pub const OPS: &[OpType] = &[
-    op!("Shape", MEASURE, |node| Measure::Shape(node.get("out_type")?)),
+    op!("Shape", MEASURE, |node| Measure::Shape(node.get("out_type")?)).no_gradient(),
     op!(
         "ShapeN",
         "(input: N * T) -> (output: N * out_type) where N: int >= 1; T: type; out_type: {indices} = int32",
         |node| Measure::Shape(node.get("out_type")?)
-    ),
-    op!("Size", MEASURE, |node| Measure::Size(node.get("out_type")?)),
-    op!("Rank", "(input: T) -> (output: int32) where T: type", |_| Measure::Rank),
-    op!("BroadcastArgs", "(s0: T, s1: T) -> (r0: T) where T: {indices} = int32", |_| BroadcastArgs),
+    )
+    .no_gradient(),
+    op!("Size", MEASURE, |node| Measure::Size(node.get("out_type")?)).no_gradient(),
+    op!("Rank", "(input: T) -> (output: int32) where T: type", |_| Measure::Rank).no_gradient(),
+    op!("BroadcastArgs", "(s0: T, s1: T) -> (r0: T) where T: {indices} = int32", |_| BroadcastArgs).no_gradient(),
 ];
 
 /// Gives one output for each input, and reads no element.

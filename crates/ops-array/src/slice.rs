@@ -4,11 +4,17 @@ use tenrill_graph::prelude::*;
 
 use crate::operands::{self, below, exceeds};
 use crate::strided::{Rearranges, StridedRead};
+use crate::ungather::widened;
 use crate::window::{Span, Window};
 
 pub const OPS: &[OpType] = &[
     op!("Slice", "(input: T, begin: Index, size: Index) -> (output: T) where T: type; Index: {indices}", |_| {
         Slice::Sized
+    })
+    .gradient(|b| {
+        let before = b.input(1).cast(DType::I32)?;
+        let after = ((b.input(0).dynamic_shape()? - b.output(0).dynamic_shape())? - &before)?;
+        gradients![b => b.grad()?.pad(Array::stack([before, after], 1))]
     }),
     op!(
         "StridedSlice",
@@ -16,7 +22,12 @@ pub const OPS: &[OpType] = &[
          where T: type; Index: {indices, int16}; begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; \
          new_axis_mask: int = 0; shrink_axis_mask: int = 0",
         |node| Slice::Strided(Masks::of(node)?)
-    ),
+    )
+    .gradient(|b| {
+        let [begin, end, strides] = [1, 2, 3].map(|index| widened(b.input(index)));
+        let shape = b.input(0).dynamic_shape()?.cast(begin.clone()?.dtype());
+        gradients![b => b.call("StridedSliceGrad").input(shape).input(begin).input(end).input(strides).input(b.grad())]
+    }),
 ];
 
 /// The block of `size` elements at `begin`.

@@ -11,17 +11,25 @@ pub const OPS: &[OpType] = &[
         "Split",
         "(split_dim: int32, value: T) -> (output: num_split * T) where num_split: int >= 1; T: type",
         |node| Split::Even { count: node.get("num_split")? }
-    ),
+    )
+    .gradient(|b| gradients![b => (), Array::concat(parts(b), b.input(0))]),
     op!(
         "SplitV",
         "(value: T, size_splits: Tlen, split_dim: int32) -> (output: num_split * T) \
          where num_split: int >= 1; T: type; Tlen: {indices, int8} = int64",
         |node| Split::Sized { count: node.get("num_split")? }
-    ),
+    )
+    .gradient(|b| gradients![b => Array::concat(parts(b), b.input(2))]),
     op!("Unpack", "(value: T) -> (output: num * T) where num: int >= 0; T: type; axis: int = 0", |node| {
         Split::Unpack { count: node.get("num")?, axis: node.get("axis")? }
-    }),
+    })
+    .gradient(|b| gradients![b => Array::stack(parts(b), b.get("axis")?)]),
 ];
+
+/// The gradient of each output.
+fn parts(b: &Backward) -> impl Iterator<Item = Result<Array>> {
+    (0..b.outputs.len()).map(|index| b.grad_of(index))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Split {

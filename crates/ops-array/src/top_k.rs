@@ -4,13 +4,18 @@ use num_traits::AsPrimitive;
 use tenrill_graph::prelude::*;
 
 use crate::operands::{self, below, exceeds};
+use crate::ungather::ungather;
 
 pub const OPS: &[OpType] = &[op!(
     "TopKV2",
     "(input: T, k: Tk) -> (values: T, indices: index_type) where sorted: bool = true; T: {floats, integers}; \
          Tk: {indices, int16} = int32; index_type: {indices, int16} = int32",
     |node| TopK { index_type: node.get("index_type")? }
-)];
+)
+.gradient(|b| {
+    let last = (b.input(0).dynamic_rank()? - 1)?;
+    gradients![b => ungather(b.input(0), b.output(1), &last, &last, &b.grad()?)]
+})];
 
 /// Gives the values in falling order. Of equal ones the earlier comes first, and NaN is the largest.
 struct TopK {

@@ -8,12 +8,24 @@ use crate::strided::{Layout, Rearranges, StridedRead, read_fact, run_by_plan};
 const TRANSPOSE: &str = "(x: T, perm: Tperm) -> (y: T) where T: type; Tperm: {indices} = int32";
 
 pub const OPS: &[OpType] = &[
-    op!("Transpose", TRANSPOSE, |_| Transpose),
+    op!("Transpose", TRANSPOSE, |_| Transpose)
+        .gradient(|b| gradients![b => call!("Transpose", b.grad(), inverse(b.input(1)))]),
     OpType::new("ConjugateTranspose", TRANSPOSE, |node| {
         Ok(if node.get::<DType>("T")?.is_complex() { Arc::new(Adjoint) } else { Arc::new(Transpose) })
-    }),
-    op!("InvertPermutation", "(x: T) -> (y: T) where T: {indices} = int32", |_| InvertPermutation),
+    })
+    .gradient(|b| gradients![b => call!("ConjugateTranspose", b.grad(), inverse(b.input(1)))]),
+    op!("InvertPermutation", "(x: T) -> (y: T) where T: {indices} = int32", |_| InvertPermutation).no_gradient(),
 ];
+
+/// The permutation that undoes `order`, in which an axis may be counted from the end.
+fn inverse(order: &Array) -> Result<Array> {
+    let Some(order) = order.integers() else {
+        return call!("InvertPermutation", order.cast(DType::I32)?.floor_mod(order.dynamic_len())).output();
+    };
+    let mut inverse: Vec<_> = (0..order.len()).collect();
+    inverse.sort_by_key(|&position| order[position].rem_euclid(order.len() as i64));
+    constant(inverse)
+}
 
 /// Axis `i` of the result is axis `order[i]` of the input.
 pub fn transpose(input: &Tensor, order: &[usize], pool: Pool) -> Result<Tensor> {

@@ -8,6 +8,7 @@ use tenrill_kernels::elementwise::BinaryFn::{self, *};
 use tenrill_kernels::elementwise::Function;
 
 use crate::cast::{computing_dtype, if_int32, run_in};
+use crate::chain::{chosen, partial};
 use crate::loops::{COSTLY, Zip, apply_f32, broadcast_fact, broadcast_shape, no_kernel};
 
 macro_rules! binary {
@@ -17,27 +18,56 @@ macro_rules! binary {
 }
 
 pub const OPS: &[OpType] = &[
-    binary!("Add", Add, "{floats, signed, uint8, complex, string}"),
+    binary!("Add", Add, "{floats, signed, uint8, complex, string}")
+        .gradient(|b| b.each(|index| b.unbroadcast(index, b.grad()))),
     binary!("AddV2", Add, "{floats, integers, complex}; commutative; aggregate")
         .gradient(|b| b.each(|index| b.unbroadcast(index, b.grad()))),
-    binary!("Sub", Sub, "{floats, integers, complex}"),
+    binary!("Sub", Sub, "{floats, integers, complex}")
+        .gradient(|b| gradients![b => b.unbroadcast(0, b.grad()), -b.unbroadcast(1, b.grad())?]),
     binary!("Mul", Mul, "{floats, integers, complex}; commutative")
-        .gradient(|b| b.each(|index| b.unbroadcast(index, b.grad()? * b.input(1 - index).conj()))),
-    binary!("Div", Div, "{floats, integers, complex}"),
-    binary!("RealDiv", Div, "{floats, integers, complex}"),
-    binary!("DivNoNan", DivNoNan, "{floats, complex}"),
-    binary!("MulNoNan", MulNoNan, "{floats, complex}"),
-    binary!("FloorDiv", FloorDiv, "{floats, integers, complex}"),
-    binary!("TruncateDiv", TruncateDiv, "{floats, integers, complex}"),
-    binary!("FloorMod", FloorMod, "{floats, integers}"),
+        .gradient(|b| b.each(|index| partial(b, index, b.input(1 - index)))),
+    binary!("Div", Div, "{floats, integers, complex}").gradient(|b| quotient_gradients(b, "Div")),
+    binary!("RealDiv", Div, "{floats, integers, complex}").gradient(|b| quotient_gradients(b, "RealDiv")),
+    binary!("DivNoNan", DivNoNan, "{floats, complex}").gradient(|b| quotient_gradients(b, "DivNoNan")),
+    binary!("MulNoNan", MulNoNan, "{floats, complex}").gradient(|b| {
+        gradients![b =>
+            b.unbroadcast(0, call!("MulNoNan", b.grad(), b.input(1).conj())),
+            b.unbroadcast(1, call!("MulNoNan", b.input(0).conj(), b.grad())),
+        ]
+    }),
+    binary!("FloorDiv", FloorDiv, "{floats, integers, complex}").no_gradient(),
+    binary!("TruncateDiv", TruncateDiv, "{floats, integers, complex}").no_gradient(),
+    binary!("FloorMod", FloorMod, "{floats, integers}")
+        .gradient(|b| gradients![b => b.unbroadcast(0, b.grad()), -partial(b, 1, b.input(0).floor_div(b.input(1)))?]),
     binary!("Mod", TruncateMod, "{floats, indices}"),
     binary!("TruncateMod", TruncateMod, "{floats, indices}"),
-    binary!("Pow", Pow, "{floats, signed, complex}"),
-    binary!("Maximum", Maximum, "{floats, integers}"),
-    binary!("Minimum", Minimum, "{floats, integers}"),
-    binary!("SquaredDifference", SquaredDifference, "{floats, indices, complex}; commutative"),
-    op!("Atan2", "(y: T, x: T) -> (z: T) where T: {floats}", |_| Binary(Atan2)),
+    binary!("Pow", Pow, "{floats, signed, complex}").gradient(power_gradients),
+    binary!("Maximum", Maximum, "{floats, integers}").gradient(|b| chosen(b, &b.input(0).ge(b.input(1))?, 0)),
+    binary!("Minimum", Minimum, "{floats, integers}").gradient(|b| chosen(b, &b.input(0).le(b.input(1))?, 0)),
+    binary!("SquaredDifference", SquaredDifference, "{floats, indices, complex}; commutative").gradient(|b| {
+        let gradient = ((b.input(0) - b.input(1))? * (b.grad()? * 2))?;
+        gradients![b => b.unbroadcast(0, &gradient), -b.unbroadcast(1, &gradient)?]
+    }),
+    op!("Atan2", "(y: T, x: T) -> (z: T) where T: {floats}", |_| Binary(Atan2)).gradient(|b| {
+        let (y, x) = (b.input(0), b.input(1));
+        let scaled = (b.grad()? / (x.square()? + y.square()))?;
+        gradients![b => b.unbroadcast(0, &scaled * x), -b.unbroadcast(1, &scaled * y)?]
+    }),
 ];
+
+fn quotient_gradients(b: &Backward, divide: &'static str) -> Result<Gradients> {
+    gradients![b =>
+        b.unbroadcast(0, call!(divide, b.grad(), b.input(1).conj())),
+        -partial(b, 1, call!(divide, b.output(0), b.input(1)))?,
+    ]
+}
+
+fn power_gradients(b: &Backward) -> Result<Gradients> {
+    let (base, exponent) = (b.input(0), b.input(1));
+    // The exponent gets nothing where the base has no logarithm.
+    let logarithm = || if base.dtype().is_complex() { base.ne(0) } else { base.gt(0) }?.select(base, 1)?.log();
+    gradients![b => partial(b, 0, exponent * base.pow(exponent - 1)), partial(b, 1, b.output(0) * logarithm())]
+}
 
 pub struct Binary(pub BinaryFn);
 

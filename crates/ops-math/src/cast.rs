@@ -12,6 +12,11 @@ pub const OPS: &[OpType] =
         from: node.get("SrcT")?,
         to: node.get("DstT")?,
         truncate: node.get("Truncate")?,
+    })
+    .gradient(|b| {
+        let is_continuous = |dtype: DType| dtype.is_float() || dtype.is_complex();
+        let (from, to) = (b.input(0).dtype(), b.output(0).dtype());
+        gradients![b => (is_continuous(from) && is_continuous(to)).then(|| b.grad()?.cast(from))]
     })];
 
 pub struct Cast {

@@ -12,18 +12,18 @@ const CONNECTIVE: &str = "(x: bool, y: bool) -> (z: bool) where commutative";
 const CLASS: &str = "(x: T) -> (y: bool) where T: {floats}";
 
 pub const OPS: &[OpType] = &[
-    op!("Equal", EQUALITY, |node| Compare::new(Equal, node)?),
-    op!("NotEqual", EQUALITY, |node| Compare::new(NotEqual, node)?),
-    op!("Less", ORDER, |node| Compare::new(Less, node)?),
-    op!("LessEqual", ORDER, |node| Compare::new(LessEqual, node)?),
-    op!("Greater", ORDER, |node| Compare::new(Greater, node)?),
-    op!("GreaterEqual", ORDER, |node| Compare::new(GreaterEqual, node)?),
-    op!("LogicalAnd", CONNECTIVE, |_| Logical::And),
-    op!("LogicalOr", CONNECTIVE, |_| Logical::Or),
-    op!("LogicalNot", "(x: bool) -> (y: bool)", |_| Logical::Not),
-    op!("IsNan", CLASS, |_| Classify::Nan),
-    op!("IsInf", CLASS, |_| Classify::Infinite),
-    op!("IsFinite", CLASS, |_| Classify::Finite),
+    op!("Equal", EQUALITY, |node| Compare::new(Equal, node)?).no_gradient(),
+    op!("NotEqual", EQUALITY, |node| Compare::new(NotEqual, node)?).no_gradient(),
+    op!("Less", ORDER, |node| Compare::new(Less, node)?).no_gradient(),
+    op!("LessEqual", ORDER, |node| Compare::new(LessEqual, node)?).no_gradient(),
+    op!("Greater", ORDER, |node| Compare::new(Greater, node)?).no_gradient(),
+    op!("GreaterEqual", ORDER, |node| Compare::new(GreaterEqual, node)?).no_gradient(),
+    op!("LogicalAnd", CONNECTIVE, |_| Logical::And).no_gradient(),
+    op!("LogicalOr", CONNECTIVE, |_| Logical::Or).no_gradient(),
+    op!("LogicalNot", "(x: bool) -> (y: bool)", |_| Logical::Not).no_gradient(),
+    op!("IsNan", CLASS, |_| Classify::Nan).no_gradient(),
+    op!("IsInf", CLASS, |_| Classify::Infinite).no_gradient(),
+    op!("IsFinite", CLASS, |_| Classify::Finite).no_gradient(),
 ];
 
 pub struct Compare {

@@ -24,13 +24,29 @@ pub const OPS: &[OpType] = &[
             check_precision(node.get("T")?, node.get("Tout")?)?;
             FromParts
         }
+    )
+    .gradient(|b| {
+        b.each(|index| b.unbroadcast(index, call!(["Real", "Imag"][index], b.grad()).attr("Tout", b.input(0).dtype())))
+    }),
+    part!("Real", "(input: T) -> (output: Tout)", Real).gradient(|b| gradients![b => real_gradient(b)]),
+    part!("Imag", "(input: T) -> (output: Tout)", Imag).gradient(|b| gradients![b => imaginary_gradient(b)]),
+    part!("Angle", "(input: T) -> (output: Tout)", Angle)
+        .gradient(|b| gradients![b => imaginary_gradient(b)? / b.input(0).conj()]),
+    part!("ComplexAbs", "(x: T) -> (y: Tout)", Magnitude).gradient(
+        |b| gradients![b => real_gradient(b)? * call!("DivNoNan", b.input(0), b.output(0).cast(b.input(0).dtype()))],
     ),
-    part!("Real", "(input: T) -> (output: Tout)", Real),
-    part!("Imag", "(input: T) -> (output: Tout)", Imag),
-    part!("Angle", "(input: T) -> (output: Tout)", Angle),
-    part!("ComplexAbs", "(x: T) -> (y: Tout)", Magnitude),
-    op!("Conj", "(input: T) -> (output: T) where T: {complex, variant} = complex64", |_| Conjugate),
+    op!("Conj", "(input: T) -> (output: T) where T: {complex, variant} = complex64", |_| Conjugate)
+        .gradient(|b| gradients![b => call!("Conj", b.grad())]),
 ];
+
+fn real_gradient(b: &Backward) -> Result<Array> {
+    b.grad()?.cast(b.input(0).dtype())
+}
+
+/// The gradient of the output, times `i`.
+fn imaginary_gradient(b: &Backward) -> Result<Array> {
+    call!("Complex", 0, b.grad()).attr("Tout", b.input(0).dtype()).output()
+}
 
 fn check_precision(part: DType, whole: DType) -> Result<()> {
     ensure!(2 * part.size() == whole.size(), NotFound, "the parts of {whole} are not {part}");

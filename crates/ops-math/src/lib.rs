@@ -6,11 +6,13 @@
 
 mod binary;
 mod cast;
+pub mod chain;
 mod compare;
 mod complex;
 mod formula;
 mod loops;
 mod reduce;
+mod reduce_gradients;
 mod scan;
 mod select;
 mod softmax;
@@ -24,7 +26,7 @@ pub use complex::ComplexPart;
 pub use formula::Formula;
 pub use reduce::{Reduce, Reduction, sum};
 pub use select::{ClipByValue, Select};
-pub use softmax::Softmax;
+pub use softmax::{Softmax, softmax_gradient};
 pub use sums::{AddN, BiasAdd, BiasAddGrad};
 pub use tenrill_kernels::elementwise::{BinaryFn, Comparison, UnaryFn};
 pub use tenrill_kernels::math::Activation;

@@ -8,6 +8,7 @@ use tenrill_kernels::reduce::{Along, FloatFold, Fold, Monoid, position_of_best, 
 use crate::binary::{binary, maximum, minimum};
 use crate::cast::{cast, computing_dtype, if_int32, run_in};
 use crate::loops::no_kernel;
+use crate::reduce_gradients;
 use crate::scan::scalar_axis;
 
 macro_rules! reduction {
@@ -29,25 +30,27 @@ macro_rules! reduction {
 }
 
 pub const OPS: &[OpType] = &[
-    reduction!("Sum", Sum, "T", "T: {floats, integers, complex, quantized}; "),
-    reduction!("Mean", Mean, "T", "T: {floats, integers, complex, quantized}; "),
-    reduction!("Prod", Prod, "T", "T: {floats, integers, complex, quantized}; "),
-    reduction!("Max", Max, "T", "T: {floats, integers, quantized}; "),
-    reduction!("Min", Min, "T", "T: {floats, integers, quantized}; "),
-    reduction!("All", Min, "bool", ""),
-    reduction!("Any", Max, "bool", ""),
+    reduction!("Sum", Sum, "T", "T: {floats, integers, complex, quantized}; ").gradient(reduce_gradients::sum),
+    reduction!("Mean", Mean, "T", "T: {floats, integers, complex, quantized}; ").gradient(reduce_gradients::mean),
+    reduction!("Prod", Prod, "T", "T: {floats, integers, complex, quantized}; ").gradient(reduce_gradients::product),
+    reduction!("Max", Max, "T", "T: {floats, integers, quantized}; ").gradient(reduce_gradients::extreme),
+    reduction!("Min", Min, "T", "T: {floats, integers, quantized}; ").gradient(reduce_gradients::extreme),
+    reduction!("All", Min, "bool", "").no_gradient(),
+    reduction!("Any", Max, "bool", "").no_gradient(),
     op!(
         "ArgMax",
         "(input: T, dimension: Tidx) -> (output: output_type) where T: {floats, integers, quantized, bool}; \
          Tidx: {int16, indices} = int32; output_type: {int16, uint16, indices} = int64",
         |node| ArgBest { largest: true, dtype: node.get("output_type")? }
-    ),
+    )
+    .no_gradient(),
     op!(
         "ArgMin",
         "(input: T, dimension: Tidx) -> (output: output_type) where T: {floats, integers, quantized, bool}; \
          Tidx: {indices} = int32; output_type: {indices} = int64",
         |node| ArgBest { largest: false, dtype: node.get("output_type")? }
-    ),
+    )
+    .no_gradient(),
 ];
 
 /// For booleans, `Max` is "any" and `Min` is "all".

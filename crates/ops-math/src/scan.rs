@@ -9,9 +9,25 @@ const SCAN: &str = "(x: T, axis: Tidx) -> (out: T) where exclusive: bool = false
                     T: {floats, integers, complex, quantized}; Tidx: {indices} = int32";
 
 pub const OPS: &[OpType] = &[
-    op!("Cumsum", SCAN, |node| Cumulative::new(false, node)?),
-    op!("Cumprod", SCAN, |node| Cumulative::new(true, node)?),
+    op!("Cumsum", SCAN, |node| Cumulative::new(false, node)?).gradient(|b| gradients![b => sum_backwards(b, b.grad())]),
+    op!("Cumprod", SCAN, |node| Cumulative::new(true, node)?).gradient(product_gradient),
 ];
+
+fn sum_backwards(b: &Backward, terms: Result<Array>) -> Result<Array> {
+    b.call("Cumsum").input(terms).input(b.input(1)).attr("reverse", !b.get::<bool>("reverse")?).output()
+}
+
+/// Each product is divided by the factor in question. For the first zero, the products are made again without it.
+fn product_gradient(b: &Backward) -> Result<Gradients> {
+    let (x, axis, gradient) = (b.input(0), b.input(1), b.grad()?);
+    let is_zero = x.eq(0)?;
+    let zeros_so_far =
+        b.call("Cumsum").input(is_zero.cast(DType::I32)).input(axis).attr("exclusive", false).output()?;
+    let is_first_zero = (&is_zero & zeros_so_far.eq(1))?;
+    let without_it = b.call("Cumprod").input(is_first_zero.select(1, x)).input(axis).output()?;
+    let elsewhere = sum_backwards(b, &gradient * b.output(0).conj())? / is_zero.select(1, x.conj());
+    gradients![b => is_first_zero.select(sum_backwards(b, &gradient * without_it.conj()), elsewhere)]
+}
 
 struct Cumulative {
     multiplies: bool,

@@ -4,18 +4,30 @@ use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::{self, BinaryFn};
 
 use crate::binary;
+use crate::chain::chosen;
 use crate::loops::{broadcast_fact, broadcast_shape};
 
 const SELECT: &str = "(condition: bool, t: T, e: T) -> (output: T) where T: type";
 
 pub const OPS: &[OpType] = &[
-    op!("Select", SELECT, |_| Select { broadcasts: false }),
-    op!("SelectV2", SELECT, |_| Select { broadcasts: true }),
+    op!("Select", SELECT, |_| Select { broadcasts: false }).gradient(|b| {
+        let (condition, zeros) = (b.input(0), b.output(0).zeros_like()?);
+        gradients![b => (), call!("Select", condition, b.grad(), &zeros), call!("Select", condition, &zeros, b.grad())]
+    }),
+    op!("SelectV2", SELECT, |_| Select { broadcasts: true }).gradient(|b| chosen(b, b.input(0), 1)),
     op!(
         "ClipByValue",
         "(t: T, clip_value_min: T, clip_value_max: T) -> (output: T) where T: {floats, integers, complex, quantized}",
         |_| ClipByValue
-    ),
+    )
+    .gradient(|b| {
+        let (below, above) = (b.input(0).lt(b.input(1))?, b.input(0).gt(b.input(2))?);
+        gradients![b =>
+            (&below | &above)?.select(0, b.grad()),
+            b.unbroadcast(1, below.select(b.grad(), 0)),
+            b.unbroadcast(2, above.select(b.grad(), 0)),
+        ]
+    }),
 ];
 
 pub struct Select {

@@ -7,9 +7,16 @@ use crate::binary::maximum;
 use crate::cast::run_in;
 
 pub const OPS: &[OpType] = &[
-    op!("Softmax", "(logits: T) -> (softmax: T) where T: {floats}", |_| Softmax { logarithm: false }),
-    op!("LogSoftmax", "(logits: T) -> (logsoftmax: T) where T: {floats}", |_| Softmax { logarithm: true }),
+    op!("Softmax", "(logits: T) -> (softmax: T) where T: {floats}", |_| Softmax { logarithm: false })
+        .gradient(|b| gradients![b => softmax_gradient(b.output(0), &b.grad()?)]),
+    op!("LogSoftmax", "(logits: T) -> (logsoftmax: T) where T: {floats}", |_| Softmax { logarithm: true })
+        .gradient(|b| gradients![b => b.grad()? - b.output(0).exp()? * b.grad()?.sum_keepdim(-1)]),
 ];
+
+/// The gradient of the logits, from that of their softmax.
+pub fn softmax_gradient(softmax: &Array, gradient: &Array) -> Result<Array> {
+    (gradient - (gradient * softmax)?.sum_keepdim(-1)) * softmax
+}
 
 pub struct Softmax {
     pub logarithm: bool,

@@ -1,6 +1,6 @@
 //! Functions of one tensor's elements, the activations among them.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI};
 
 use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::Function;
@@ -9,6 +9,7 @@ use tenrill_kernels::math::Activation as A;
 
 use crate::binary::{divide, maximum, minimum};
 use crate::cast::{computing_dtype, run_in};
+use crate::chain::{over, times};
 use crate::loops::{COSTLY, Map, apply_f32, no_kernel};
 
 macro_rules! unary {
@@ -27,47 +28,59 @@ macro_rules! activation {
 }
 
 pub const OPS: &[OpType] = &[
-    unary!("Neg", Neg, "{floats, signed, complex}"),
-    unary!("Abs", Abs, "{floats, signed}"),
-    unary!("Sign", Sign, "{floats, signed, complex}"),
-    unary!("Square", Square, "{floats, integers, complex}"),
-    unary!("Reciprocal", Reciprocal, "{floats, signed, complex}"),
-    unary!("Inv", Reciprocal, "{floats, signed, complex}"),
-    unary!("Sqrt", Sqrt),
-    unary!("Rsqrt", Rsqrt),
-    unary!("Exp", Exp),
-    unary!("Expm1", Expm1),
-    unary!("Log", Log),
-    unary!("Log1p", Log1p),
-    unary!("Sin", Sin),
-    unary!("Cos", Cos),
-    unary!("Tan", Tan),
-    unary!("Asin", Asin),
-    unary!("Acos", Acos),
-    unary!("Atan", Atan),
-    unary!("Sinh", Sinh),
-    unary!("Cosh", Cosh),
-    unary!("Asinh", Asinh),
-    unary!("Acosh", Acosh),
-    unary!("Atanh", Atanh),
-    unary!("Tanh", Activation(A::Tanh)),
-    unary!("Sigmoid", Activation(A::Sigmoid)),
-    unary!("Erf", Erf, "{floats}"),
-    unary!("Erfc", Erfc, "{floats}"),
-    unary!("Floor", Floor, "{floats}"),
-    unary!("Ceil", Ceil, "{floats}"),
-    unary!("Rint", Round, "{floats}"),
-    unary!("Round", Round, "{floats, signed, complex}"),
-    activation!("Relu", Relu, "{floats, integers, qint8}"),
-    activation!("Relu6", Relu6, "{floats, integers}"),
-    activation!("Elu", Elu, "{floats}"),
-    activation!("Selu", Selu, "{floats}"),
-    activation!("Softplus", Softplus, "{floats}"),
-    activation!("Softsign", Softsign, "{floats}"),
+    unary!("Neg", Neg, "{floats, signed, complex}").gradient(|b| gradients![b => -b.grad()?]),
+    unary!("Abs", Abs, "{floats, signed}").gradient(|b| times(b, b.input(0).sign())),
+    unary!("Sign", Sign, "{floats, signed, complex}").gradient(|b| gradients![b => b.input(0).zeros_like()]),
+    unary!("Square", Square, "{floats, integers, complex}").gradient(|b| times(b, b.input(0) * 2)),
+    unary!("Reciprocal", Reciprocal, "{floats, signed, complex}")
+        .gradient(|b| gradients![b => call!("ReciprocalGrad", b.output(0), b.grad())]),
+    unary!("Inv", Reciprocal, "{floats, signed, complex}")
+        .gradient(|b| gradients![b => call!("ReciprocalGrad", b.output(0), b.grad())]),
+    unary!("Sqrt", Sqrt).gradient(|b| gradients![b => call!("SqrtGrad", b.output(0), b.grad())]),
+    unary!("Rsqrt", Rsqrt).gradient(|b| gradients![b => call!("RsqrtGrad", b.output(0), b.grad())]),
+    unary!("Exp", Exp).gradient(|b| times(b, b.output(0))),
+    unary!("Expm1", Expm1).gradient(|b| times(b, b.input(0).exp())),
+    unary!("Log", Log).gradient(|b| over(b, b.input(0))),
+    unary!("Log1p", Log1p).gradient(|b| over(b, b.input(0) + 1)),
+    unary!("Sin", Sin).gradient(|b| times(b, b.input(0).cos())),
+    unary!("Cos", Cos).gradient(|b| times(b, -b.input(0).sin()?)),
+    unary!("Tan", Tan).gradient(|b| over(b, b.input(0).cos()?.square())),
+    unary!("Asin", Asin).gradient(|b| over(b, (1 - b.input(0).square()?)?.sqrt())),
+    unary!("Acos", Acos).gradient(|b| over(b, -(1 - b.input(0).square()?)?.sqrt()?)),
+    unary!("Atan", Atan).gradient(|b| over(b, 1 + b.input(0).square()?)),
+    unary!("Sinh", Sinh).gradient(|b| times(b, call!("Cosh", b.input(0)))),
+    unary!("Cosh", Cosh).gradient(|b| times(b, call!("Sinh", b.input(0)))),
+    unary!("Asinh", Asinh).gradient(|b| over(b, call!("Cosh", b.output(0)))),
+    unary!("Acosh", Acosh).gradient(|b| over(b, call!("Sinh", b.output(0)))),
+    unary!("Atanh", Atanh).gradient(|b| over(b, 1 - b.input(0).square()?)),
+    unary!("Tanh", Activation(A::Tanh)).gradient(|b| gradients![b => call!("TanhGrad", b.output(0).conj(), b.grad())]),
+    unary!("Sigmoid", Activation(A::Sigmoid))
+        .gradient(|b| gradients![b => call!("SigmoidGrad", b.output(0).conj(), b.grad())]),
+    unary!("Erf", Erf, "{floats}").gradient(|b| times(b, bell(b.input(0))? * FRAC_2_SQRT_PI)),
+    unary!("Erfc", Erfc, "{floats}").gradient(|b| times(b, bell(b.input(0))? * -FRAC_2_SQRT_PI)),
+    unary!("Floor", Floor, "{floats}").no_gradient(),
+    unary!("Ceil", Ceil, "{floats}").no_gradient(),
+    unary!("Rint", Round, "{floats}").no_gradient(),
+    unary!("Round", Round, "{floats, signed, complex}").no_gradient(),
+    activation!("Relu", Relu, "{floats, integers, qint8}")
+        .gradient(|b| gradients![b => call!("ReluGrad", b.grad(), b.output(0))]),
+    activation!("Relu6", Relu6, "{floats, integers}")
+        .gradient(|b| gradients![b => call!("Relu6Grad", b.grad(), b.output(0))]),
+    activation!("Elu", Elu, "{floats}").gradient(|b| gradients![b => call!("EluGrad", b.grad(), b.output(0))]),
+    activation!("Selu", Selu, "{floats}").gradient(|b| gradients![b => call!("SeluGrad", b.grad(), b.output(0))]),
+    activation!("Softplus", Softplus, "{floats}")
+        .gradient(|b| gradients![b => call!("SoftplusGrad", b.grad(), b.input(0))]),
+    activation!("Softsign", Softsign, "{floats}")
+        .gradient(|b| gradients![b => call!("SoftsignGrad", b.grad(), b.input(0))]),
     op!("LeakyRelu", "(features: T) -> (activations: T) where alpha: float = 0.2; T: {floats} = float32", |node| {
         Unary(Activation(A::LeakyRelu(node.get("alpha")?)))
-    }),
+    })
+    .gradient(|b| gradients![b => b.call("LeakyReluGrad").input(b.grad()).input(b.input(0))]),
 ];
+
+fn bell(x: &Array) -> Result<Array> {
+    x.square()?.neg()?.exp()
+}
 
 pub struct Unary(pub UnaryFn);
 

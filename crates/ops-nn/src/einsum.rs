@@ -5,13 +5,15 @@ use tenrill_ops_array::strided::{self, Axis, Layout};
 use tenrill_ops_array::transpose;
 
 use crate::MatMul;
+use crate::einsum_gradient::operand_gradient;
 use crate::equation::{Equation, Label, Labels, Subscripts};
 use crate::linear::{Linear, float_weights};
 
 pub const OPS: &[OpType] =
     &[op!("Einsum", "(inputs: N * T) -> (output: T) where equation: string; N: int >= 1; T: type", |node| Einsum {
         equation: Equation::parse(node.get("equation")?, node.get("N")?)?,
-    })];
+    })
+    .gradient(|b| b.each(|index| operand_gradient(b, index)))];
 
 pub struct Einsum {
     pub equation: Equation,

@@ -5,6 +5,7 @@ mod attention;
 mod batch_norm;
 mod conv;
 mod einsum;
+mod einsum_gradient;
 mod equation;
 mod form;
 mod layer;

@@ -17,11 +17,31 @@ macro_rules! signature {
 }
 
 pub const OPS: &[OpType] = &[
-    op!("LRN", signature!("(input: T)"), |node| LocalResponseNorm::of(node)?),
+    op!("LRN", signature!("(input: T)"), |node| LocalResponseNorm::of(node)?)
+        .gradient(|b| gradients![b => b.call("LRNGrad").input(b.grad()).input(b.input(0)).input(b.output(0))]),
     op!("LRNGrad", signature!("(input_grads: T, input_image: T, output_image: T)"), |node| {
         LocalResponseNorm::of(node)?
-    }),
+    })
+    .gradient(second_order),
 ];
+
+/// `LRNGrad` is `dy * norm^-beta - 2 * alpha * beta * x * window(dy * y / norm)`.
+fn second_order(b: &Backward) -> Result<Gradients> {
+    let (dy, x, y, gradient) = (b.input(0), b.input(1), b.input(2), &b.grad()?);
+    let (alpha, beta, radius) = (b.get::<f32>("alpha")?, b.get::<f32>("beta")?, b.get::<i64>("depth_radius")?);
+    let ones = call!("Fill", Array::stack([x.dynamic_dim(-1), x.dynamic_dim(-1)], 0), constant_of(x.dtype(), 1));
+    let reach = x.dynamic_dim(-1)?.cast(DType::I64)?.minimum(radius)?;
+    let band = call!("MatrixBandPart", ones, &reach, &reach).output()?;
+    let window = |terms: Result<Array>| terms?.matmul(&band);
+    let norm = &((window(x.square())? * alpha)? + b.get::<f32>("bias")?)?;
+    let direct = &(gradient * norm.pow(-beta))?;
+    let shared = &((window(gradient * x)? * (-2.0 * alpha * beta)) / norm)?;
+    let of_x = || {
+        let of_norm = ((direct * -beta)? - shared * y)? * (dy / norm);
+        ((x * window(of_norm))? - (gradient * beta)? * window((dy * y) / norm))? * (2.0 * alpha)
+    };
+    gradients![b => direct + shared * y, of_x(), shared * dy]
+}
 
 /// Takes images. For its gradient, it takes the output's gradient, the images and the output.
 struct LocalResponseNorm(LocalResponse);

@@ -3,7 +3,7 @@
 use tenrill_graph::Standalone;
 use tenrill_graph::prelude::*;
 use tenrill_ops_array::broadcast_to;
-use tenrill_ops_math::{BinaryFn, Softmax, Unary, UnaryFn, binary, cast, sum};
+use tenrill_ops_math::{BinaryFn, Softmax, Unary, UnaryFn, binary, cast, softmax_gradient, sum};
 
 use crate::form::widened;
 
@@ -12,22 +12,44 @@ pub const OPS: &[OpType] = &[
         "SoftmaxCrossEntropyWithLogits",
         "(features: T, labels: T) -> (loss: T, backprop: T) where T: {floats}",
         |_| CrossEntropy
-    ),
+    )
+    .gradient(|b| {
+        let (logits, labels) = (b.input(0), b.input(1));
+        let logits = || logits.broadcast_to(b.output(1).dynamic_shape());
+        let of_labels = || {
+            let through_loss = (b.grad()?.expand_dims(-1)? * logits()?.log_softmax())?;
+            -if b.passed(1).is_some() { (through_loss + b.grad_of(1))? } else { through_loss }
+        };
+        gradients![b => logits_gradient(b, logits)?.sum_like(b.input(0)), of_labels()?.sum_like(labels)]
+    }),
     op!(
         "SparseSoftmaxCrossEntropyWithLogits",
         "(features: T, labels: Tlabels) -> (loss: T, backprop: T) where T: {floats}; Tlabels: {indices} = int64",
         |_| SparseCrossEntropy
-    ),
-    op!("L2Loss", "(t: T) -> (output: T) where T: {floats}", |_| L2Loss),
+    )
+    .gradient(|b| gradients![b => logits_gradient(b, || Ok(b.input(0).clone()))]),
+    op!("L2Loss", "(t: T) -> (output: T) where T: {floats}", |_| L2Loss)
+        .gradient(|b| gradients![b => b.input(0) * b.grad()]),
     op!(
         "InTopK",
         "(predictions: float32, targets: T) -> (precision: bool) where k: int; T: {indices} = int32",
         |node| InTopK(Some(node.get("k")?))
-    ),
+    )
+    .no_gradient(),
     op!("InTopKV2", "(predictions: float32, targets: T, k: T) -> (precision: bool) where T: {indices} = int32", |_| {
         InTopK(None)
-    }),
+    })
+    .no_gradient(),
 ];
+
+/// The second output is the loss's derivative. It has a gradient of its own only in a higher order.
+fn logits_gradient(b: &Backward, logits: impl Fn() -> Result<Array>) -> Result<Array> {
+    let through_loss = b.output(1) * b.grad()?.expand_dims(-1);
+    match b.passed(1) {
+        Some(gradient) => through_loss? + softmax_gradient(&logits()?.softmax()?, &gradient.dense()?),
+        None => through_loss,
+    }
+}
 
 fn apply(op: &dyn Op, input: Tensor, pool: Pool) -> Result<Tensor> {
     Ok(op.evaluate([input], &Standalone(pool))?.remove(0))

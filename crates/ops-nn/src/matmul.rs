@@ -27,16 +27,22 @@ pub const OPS: &[OpType] = &[
             batch: Batch::None,
             ..MatMul::new(node.get("T")?, [node.get("transpose_a")?, node.get("transpose_b")?])
         }
-    ),
+    )
+    .gradient(|b| {
+        let flipped = [b.get("transpose_a")?, b.get("transpose_b")?];
+        b.each(|index| factor_gradient(MATRICES, index, flipped, b.grad()?, b.input(1 - index).conj()?))
+    }),
     op!("BatchMatMul", batched!("(x: T, y: T) -> (output: T) where T: {floats, indices, complex}"), |node| MatMul {
         batch: Batch::Equal,
         ..MatMul::of_adjoints(node, "T")?
-    }),
+    })
+    .gradient(|b| b.each(|index| batch_gradient(b, index))),
     op!(
         "BatchMatMulV2",
         batched!("(x: T, y: T) -> (output: T) where T: {floats, unsigned, indices, complex, int16}"),
         |node| MatMul::of_adjoints(node, "T")?
-    ),
+    )
+    .gradient(|b| b.each(|index| batch_gradient(b, index))),
     op!(
         "BatchMatMulV3",
         batched!(
@@ -44,8 +50,46 @@ pub const OPS: &[OpType] = &[
              Tb: {floats, signed, complex, uint8}; Tout: {floats, indices, complex, int16}"
         ),
         |node| MatMul { mixed: node.get::<DType>("Ta")? != node.get("Tout")?, ..MatMul::of_adjoints(node, "Tout")? }
-    ),
+    )
+    .gradient(|b| b.each(|index| batch_gradient(b, index))),
 ];
+
+/// An op that multiplies, and its attrs that flip each operand.
+type Multiplication = [&'static str; 3];
+
+const MATRICES: Multiplication = ["MatMul", "transpose_a", "transpose_b"];
+const BATCHES: Multiplication = ["BatchMatMulV2", "adj_x", "adj_y"];
+
+/// The gradient of the operand at `index`, from that of the product and from the other operand.
+fn factor_gradient(
+    [op, flip_left, flip_right]: Multiplication,
+    index: usize,
+    flipped: [bool; 2],
+    gradient: Array,
+    other: Array,
+) -> Result<Array> {
+    let mut operands = [(gradient, flipped[index]), (other, flipped[0] == flipped[1])];
+    if flipped[index] == (index == 0) {
+        operands.reverse();
+    }
+    let [(left, is_left_flipped), (right, is_right_flipped)] = operands;
+    call!(op, left, right).attr(flip_left, is_left_flipped).attr(flip_right, is_right_flipped).output()
+}
+
+fn batch_gradient(b: &Backward, index: usize) -> Result<Array> {
+    let (own, flipped, mut gradient) = (b.input(index), [b.get::<bool>("adj_x")?, b.get("adj_y")?], b.grad()?);
+    let mut other = b.input(1 - index).cast(gradient.dtype())?;
+    // Weights that the whole batch shares take one product of all its rows, and no sum.
+    if index == 1
+        && own.rank() == Some(2)
+        && !flipped[0]
+        && let [Some(inner @ 1..), Some(columns @ 1..)] =
+            [&other, b.output(0)].map(|array| array.fact().dim(-1).value())
+    {
+        (other, gradient) = (other.reshape([-1, inner])?, gradient.reshape([-1, columns])?);
+    }
+    factor_gradient(BATCHES, index, flipped, gradient, other)?.sum_like(own)?.cast(own.dtype())
+}
 
 /// What the operands may have before their last two axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

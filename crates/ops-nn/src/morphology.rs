@@ -24,7 +24,12 @@ macro_rules! dilation {
 }
 
 pub const OPS: &[OpType] = &[
-    dilation!("Dilation2D", ") -> (output", None),
+    dilation!("Dilation2D", ") -> (output", None).gradient(|b| {
+        b.each(|index| {
+            let op = ["Dilation2DBackpropInput", "Dilation2DBackpropFilter"][index];
+            b.call(op).input(b.input(0)).input(b.input(1)).input(b.grad())
+        })
+    }),
     dilation!("Dilation2DBackpropInput", ", out_backprop: T) -> (in_backprop", Some(0)),
     dilation!("Dilation2DBackpropFilter", ", out_backprop: T) -> (filter_backprop", Some(1)),
 ];

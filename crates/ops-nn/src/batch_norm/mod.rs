@@ -1,6 +1,7 @@
 //! Batch normalization.
 
 mod gradient;
+mod rules;
 
 use std::sync::LazyLock;
 
@@ -39,10 +40,12 @@ macro_rules! gradient {
 }
 
 pub const OPS: &[OpType] = &[
-    op!("FusedBatchNorm", signature!("T", "", "T: {float32}", ""), |node| BatchNorm::of(node)?),
+    op!("FusedBatchNorm", signature!("T", "", "T: {float32}", ""), |node| BatchNorm::of(node)?)
+        .gradient(|b| rules::first_order(b, "FusedBatchNormGrad")),
     op!("FusedBatchNormV2", signature!("U", "", "T: {float16, bfloat16, float32}; U: {float32}", ""), |node| {
         BatchNorm::of(node)?
-    }),
+    })
+    .gradient(|b| rules::first_order(b, "FusedBatchNormGradV2")),
     op!(
         "FusedBatchNormV3",
         signature!(
@@ -52,28 +55,32 @@ pub const OPS: &[OpType] = &[
             ", 'NDHWC', 'NCDHW'"
         ),
         |node| BatchNorm::of(node)?
-    ),
+    )
+    .gradient(|b| rules::first_order(b, "FusedBatchNormGradV3")),
     gradient!(
         "FusedBatchNormGrad",
         "scale: T, reserve_space_1: T, reserve_space_2: T",
         "scale_backprop: T, offset_backprop: T, reserve_space_3: T, reserve_space_4: T",
         "T: {float32}",
         ""
-    ),
+    )
+    .gradient(rules::second_order),
     gradient!(
         "FusedBatchNormGradV2",
         "scale: float32, reserve_space_1: U, reserve_space_2: U",
         "scale_backprop: U, offset_backprop: U, reserve_space_3: U, reserve_space_4: U",
         "T: {float16, bfloat16, float32}; U: {float32}",
         ""
-    ),
+    )
+    .gradient(rules::second_order),
     gradient!(
         "FusedBatchNormGradV3",
         "scale: float32, reserve_space_1: U, reserve_space_2: U, reserve_space_3: U",
         "scale_backprop: U, offset_backprop: U, reserve_space_4: U, reserve_space_5: U",
         "T: {float16, bfloat16, float32}; U: {float32}",
         ", 'NDHWC', 'NCDHW'"
-    ),
+    )
+    .gradient(rules::second_order),
 ];
 
 /// Takes `x`, a scale, an offset, and the running mean and variance.

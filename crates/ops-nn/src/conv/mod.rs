@@ -5,6 +5,7 @@ mod bottleneck;
 mod filter_gradient;
 mod general;
 mod prologue;
+mod rules;
 mod transposed;
 mod volume;
 
@@ -53,10 +54,12 @@ macro_rules! volumetric {
 pub const OPS: &[OpType] = &[
     op!("Conv2D", signature!("(input: T, filter: T)", "{floats, int32}", "use_cudnn_on_gpu: bool = true; "), |node| {
         Convolution { window: Window::of(node)?, depthwise: false }
-    }),
+    })
+    .gradient(|b| rules::PLANAR.of_forward(b)),
     op!("DepthwiseConv2dNative", signature!("(input: T, filter: T)", "{floats}", ""), |node| {
         Convolution { window: Window::of(node)?, depthwise: true }
-    }),
+    })
+    .gradient(|b| rules::DEPTHWISE.of_forward(b)),
     op!(
         "Conv2DBackpropInput",
         signature!(
@@ -65,30 +68,36 @@ pub const OPS: &[OpType] = &[
             "use_cudnn_on_gpu: bool = true; "
         ),
         |node| TransposedConvolution(Convolution { window: Window::of(node)?, depthwise: false })
-    ),
+    )
+    .gradient(|b| rules::PLANAR.of_input_gradient(b)),
     op!(
         "DepthwiseConv2dNativeBackpropInput",
         signature!("(input_sizes: int32, filter: T, out_backprop: T)", "{floats}", ""),
         |node| TransposedConvolution(Convolution { window: Window::of(node)?, depthwise: true })
-    ),
+    )
+    .gradient(|b| rules::DEPTHWISE.of_input_gradient(b)),
     op!(
         "Conv2DBackpropFilter",
         signature!("(input: T, filter_sizes: int32, out_backprop: T)", "{floats}", "use_cudnn_on_gpu: bool = true; "),
         |node| FilterGradient(Convolution { window: Window::of(node)?, depthwise: false })
-    ),
+    )
+    .gradient(|b| rules::PLANAR.of_filter_gradient(b)),
     op!(
         "DepthwiseConv2dNativeBackpropFilter",
         signature!("(input: T, filter_sizes: int32, out_backprop: T)", "{floats}", ""),
         |node| FilterGradient(Convolution { window: Window::of(node)?, depthwise: true })
-    ),
-    volumetric!("Conv3D", Forward, "(input: T, filter: T)", ""),
-    volumetric!("Conv3DBackpropFilterV2", FilterGradient, "(input: T, filter_sizes: int32, out_backprop: T)", ""),
+    )
+    .gradient(|b| rules::DEPTHWISE.of_filter_gradient(b)),
+    volumetric!("Conv3D", Forward, "(input: T, filter: T)", "").gradient(|b| rules::VOLUMETRIC.of_forward(b)),
+    volumetric!("Conv3DBackpropFilterV2", FilterGradient, "(input: T, filter_sizes: int32, out_backprop: T)", "")
+        .gradient(|b| rules::VOLUMETRIC.of_filter_gradient(b)),
     volumetric!(
         "Conv3DBackpropInputV2",
         InputGradient,
         "(input_sizes: Tshape, filter: T, out_backprop: T)",
         "; Tshape: {indices} = int32"
-    ),
+    )
+    .gradient(|b| rules::VOLUMETRIC.of_input_gradient(b)),
     OpType::new(
         "Conv",
         "(input: T, filter: T) -> (output: T) where T: {floats, int32}; strides: list(int); \

@@ -38,12 +38,14 @@ pub const OPS: &[OpType] = &[
         "AvgPoolGrad",
         concat!("(orig_input_shape: int32, grad: T) -> (output: T) where ", image_attrs!("}"), "; T: {floats}"),
         |node| AverageGradient(Region::of_images(Pooling::of(node, Statistic::Average)?)?)
-    ),
+    )
+    .gradient(|b| gradients![b => (), b.call("AvgPool").input(b.grad())]),
     op!(
         "AvgPool3DGrad",
         concat!("(orig_input_shape: int32, grad: T) -> (output: T) where ", volume_attrs!(), "; T: {floats}"),
         |node| AverageGradient(Region::of_volumes(node, Statistic::Average)?)
-    ),
+    )
+    .gradient(|b| gradients![b => (), b.call("AvgPool3D").input(b.grad())]),
     op!(
         "MaxPoolGrad",
         of_max!(
@@ -52,11 +54,13 @@ pub const OPS: &[OpType] = &[
             "; T: {floats, integers} = float32"
         ),
         |node| MaxGradient { region: of_images(node)?, route: Route::ToFirst }
-    ),
+    )
+    .gradient(|b| routed_back(b, "MaxPoolGradGrad")),
     op!("MaxPoolGradV2", of_max_v2!(" = float32"), |node| MaxGradientOfInputs(
         MaxPoolOfInputs::of(node)?,
         Route::ToFirst
-    )),
+    ))
+    .gradient(|b| routed_back(b, "MaxPoolGradGradV2")),
     op!(
         "MaxPool3DGrad",
         concat!(
@@ -65,30 +69,51 @@ pub const OPS: &[OpType] = &[
             "; T: {float16, bfloat16, float32} = float32; TInput: {float16, bfloat16, float32} = float32"
         ),
         |node| MaxGradient { region: Region::of_volumes(node, Statistic::Max)?, route: Route::ToAll }
-    ),
+    )
+    .gradient(|b| routed_back(b, "MaxPool3DGradGrad")),
     op!("MaxPoolGradGrad", of_max!("", image_attrs!("}"), "; T: {floats, integers}"), |node| MaxGradient {
         region: of_images(node)?,
         route: Route::FromFirst
-    }),
-    op!("MaxPoolGradGradV2", of_max_v2!(""), |node| MaxGradientOfInputs(MaxPoolOfInputs::of(node)?, Route::FromFirst)),
+    })
+    .gradient(|b| routed_back(b, "MaxPoolGrad")),
+    op!("MaxPoolGradGradV2", of_max_v2!(""), |node| MaxGradientOfInputs(MaxPoolOfInputs::of(node)?, Route::FromFirst))
+        .gradient(|b| routed_back(b, "MaxPoolGradV2")),
     op!("MaxPool3DGradGrad", of_max!("", volume_attrs!(), "; T: {floats, integers}"), |node| MaxGradient {
         region: Region::of_volumes(node, Statistic::Max)?,
         route: Route::FromFirst
-    }),
+    })
+    .gradient(|b| routed_back(b, "MaxPool3DGrad")),
     op!(
         "MaxPoolWithArgmax",
         "(input: T) -> (output: T, argmax: Targmax) where ksize: list(int) >= 4; strides: list(int) >= 4; \
          Targmax: {indices} = int64; padding: {'SAME', 'VALID'}; include_batch_in_index: bool = false; \
          T: {floats, integers}",
         |node| WithArgmax::of(node)?
+    )
+    .gradient(
+        |b| gradients![b => b.call("MaxPoolGradWithArgmax").input(b.input(0)).input(b.grad()).input(b.output(1))],
     ),
     op!(
         "MaxPoolGradWithArgmax",
         "(input: T, grad: T, argmax: Targmax) -> (output: T) where ksize: list(int) >= 4; strides: list(int) >= 4; \
          padding: {'SAME', 'VALID'}; include_batch_in_index: bool = false; Targmax: {indices}; T: {floats, integers}",
         |node| ArgmaxGradient(WithArgmax::of(node)?)
-    ),
+    )
+    .gradient(|b| {
+        let (gradient, batch_dims) = (b.grad()?, usize::from(!b.get::<bool>("include_batch_in_index")?));
+        let shape = gradient.dynamic_shape()?;
+        let merged = [shape.slice([0], [batch_dims]), shape.slice([batch_dims], [-1])?.prod(0)?.expand_dims(0)];
+        let maxima = call!("GatherV2", gradient.reshape(Array::concat(merged, 0)), b.input(2), batch_dims);
+        gradients![b => b.input(0).zeros_like(), maxima.attr("batch_dims", batch_dims)]
+    }),
 ];
+
+/// The gradients of an op that moves values to or from the maxima. `opposite` moves them the other way.
+fn routed_back(b: &Backward, opposite: &'static str) -> Result<Gradients> {
+    let routed = b.call(opposite).input(b.input(0)).input(b.input(1)).input(b.grad());
+    let routed = b.inputs[3..].iter().fold(routed, |call, window| call.input(window));
+    gradients![b => b.input(0).zeros_like(), b.input(1).zeros_like(), routed]
+}
 
 fn of_images(node: &Setup) -> Result<Region> {
     Region::of_images(Pooling::of(node, Statistic::Max)?)

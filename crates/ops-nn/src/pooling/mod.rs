@@ -26,29 +26,39 @@ pub const OPS: &[OpType] = &[
          strides: list(int) >= 4; padding: {'SAME', 'VALID', 'EXPLICIT'}; explicit_paddings: list(int) = []; \
          data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'",
         |node| Pooling::of(node, Statistic::Max)?
-    ),
+    )
+    .gradient(|b| max_gradient(b, "MaxPoolGrad")),
     op!(
         "MaxPoolV2",
         "(input: T, ksize: int32, strides: int32) -> (output: T) where \
          T: {floats, signed, uint8, uint16, qint8} = float32; padding: {'SAME', 'VALID'}; \
          data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'",
         |node| MaxPoolOfInputs::of(node)?
-    ),
+    )
+    .gradient(|b| max_gradient(b, "MaxPoolGradV2")),
     op!(
         "AvgPool",
         "(value: T) -> (output: T) where ksize: list(int) >= 4; strides: list(int) >= 4; padding: {'SAME', 'VALID'}; \
          data_format: {'NHWC', 'NCHW'} = 'NHWC'; T: {floats}",
         |node| Pooling::of(node, Statistic::Average)?
-    ),
+    )
+    .gradient(|b| gradients![b => b.call("AvgPoolGrad").input(b.input(0).dynamic_shape()).input(b.grad())]),
     op!(
         "MaxPool3D",
         concat!("(input: T) -> (output: T) where ", volume_attrs!(), "; T: {float16, bfloat16, float32}"),
         |node| Region::of_volumes(node, Statistic::Max)?
-    ),
+    )
+    .gradient(|b| max_gradient(b, "MaxPool3DGrad")),
     op!("AvgPool3D", concat!("(input: T) -> (output: T) where ", volume_attrs!(), "; T: {floats}"), |node| {
         Region::of_volumes(node, Statistic::Average)?
-    }),
+    })
+    .gradient(|b| gradients![b => b.call("AvgPool3DGrad").input(b.input(0).dynamic_shape()).input(b.grad())]),
 ];
+
+fn max_gradient(b: &Backward, op: &'static str) -> Result<Gradients> {
+    let routed = b.call(op).input(b.input(0)).input(b.output(0)).input(b.grad());
+    gradients![b => b.inputs[1..].iter().fold(routed, |call, window| call.input(window))]
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statistic {
