@@ -3,8 +3,8 @@
 use tenrill_graph::prelude::*;
 
 use crate::operands::{self, exceeds};
-use crate::pad::filler_gradient;
 use crate::strided::filled;
+use crate::ungather::moved;
 
 macro_rules! from_band {
     () => {
@@ -34,13 +34,13 @@ pub const OPS: &[OpType] = &[
     op!("MatrixDiagPart", "(input: T) -> (diagonal: T) where T: type", |node| MatrixDiagPart(Alignment::new(node)?))
         .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV2", &constant(0)?)]),
     op!("MatrixDiagPartV2", to_band!(), |node| MatrixDiagPart(Alignment::new(node)?))
-        .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV2", b.input(1)), (), filler_gradient(b, 0, 2)]),
+        .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV2", b.input(1)), (), moved(b, 2, 0)]),
     op!("MatrixDiagPartV3", aligned!(to_band!()), |node| MatrixDiagPart(Alignment::new(node)?))
-        .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV3", b.input(1)), (), filler_gradient(b, 0, 2)]),
+        .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV3", b.input(1)), (), moved(b, 2, 0)]),
 ];
 
 fn from_band_gradients(b: &Backward, to_band: &'static str) -> Result<Gradients> {
-    gradients![b => b.call(to_band).input(b.grad()).input(b.input(1)).input(0), (), (), (), filler_gradient(b, 0, 4)]
+    gradients![b => b.call(to_band).input(b.grad()).input(b.input(1)).input(0), (), (), (), moved(b, 4, 0)]
 }
 
 /// Matrices like the input, with the gradient on these diagonals.

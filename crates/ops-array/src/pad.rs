@@ -4,6 +4,7 @@ use tenrill_graph::prelude::*;
 
 use crate::operands::{self, below};
 use crate::strided::{Layout, copy, fill_part, read};
+use crate::ungather::moved;
 
 pub const OPS: &[OpType] = &[
     op!("Pad", "(input: T, paddings: Tpaddings) -> (output: T) where T: type; Tpaddings: {indices} = int32", |_| {
@@ -16,7 +17,7 @@ pub const OPS: &[OpType] = &[
          where T: type; Tpaddings: {indices} = int32",
         |_| Pad::Constant
     )
-    .gradient(|b| gradients![b => interior(b), (), filler_gradient(b, 0, 2)]),
+    .gradient(|b| gradients![b => interior(b), (), moved(b, 2, 0)]),
     op!(
         "MirrorPad",
         "(input: T, paddings: Tpaddings) -> (output: T) \
@@ -29,18 +30,6 @@ pub const OPS: &[OpType] = &[
 /// The gradient without its border.
 fn interior(b: &Backward) -> Result<Array> {
     b.grad()?.slice(b.input(1).cast(DType::I32)?.gather(0, 1), b.input(0).dynamic_shape())
-}
-
-/// The gradient of the scalar input `filler`, which an op puts wherever it puts no element of the input `values`.
-pub fn filler_gradient(b: &Backward, values: usize, filler: usize) -> Result<Array> {
-    let marking = |(index, input): (usize, &Array)| match index {
-        _ if index == values => input.zeros_like(),
-        _ if index == filler => input.ones_like(),
-        _ => Ok(input.clone()),
-    };
-    let again = call!(b.signature.name.clone()).attrs_of(b.attrs);
-    let is_filled = b.inputs.iter().enumerate().map(marking).fold(again, |call, input| call.input(input)).output()?;
-    is_filled.ne(0)?.select(b.grad(), 0)?.sum_all()
 }
 
 /// What is added before and after each axis.

@@ -5,8 +5,10 @@ use tenrill_graph::prelude::*;
 use crate::strided::{Axis, Layout, copy, filled, read};
 
 pub const OPS: &[OpType] = &[
-    op!("Diag", "(diagonal: T) -> (output: T) where T: {floats, complex, indices}", |_| Diag),
-    op!("DiagPart", "(input: T) -> (diagonal: T) where T: {floats, complex, indices}", |_| DiagPart),
+    op!("Diag", "(diagonal: T) -> (output: T) where T: {floats, complex, indices}", |_| Diag)
+        .gradient(|b| gradients![b => call!("DiagPart", b.grad())]),
+    op!("DiagPart", "(input: T) -> (diagonal: T) where T: {floats, complex, indices}", |_| DiagPart)
+        .gradient(|b| gradients![b => call!("Diag", b.grad())]),
 ];
 
 fn diagonal(len: usize) -> Layout {

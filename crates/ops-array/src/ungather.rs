@@ -1,4 +1,4 @@
-//! The gradient of a gather.
+//! The gradients of gathers, and of other ops that only move elements.
 
 use tenrill_graph::prelude::*;
 
@@ -31,6 +31,25 @@ pub fn ungather(params: &Array, indices: &Array, axis: &Array, batch_dims: &Arra
     let rows = (starts? + indices.cast(DType::I64)?.reshape(Array::stack([&batch, &one, &picks], 0)))?;
     let values = gradient.reshape(Array::stack([batch, outer, picks, inner], 0));
     call!("UnsortedSegmentSum", values, rows, blocks * len).output()?.reshape_like(params)
+}
+
+/// The gradient of an input of any op that only moves elements, to this output.
+///
+/// The op is applied again to the elements' numbers, which tells where each went.
+pub fn moved(b: &Backward, input: usize, output: usize) -> Result<Array> {
+    let (data, len) = (b.input(input), b.input(input).dynamic_len()?.cast(DType::I64)?);
+    let numbers = call!("Range", 1, &len + 1, 1).output()?.reshape_like(data);
+    let mut inputs = b.inputs.iter().enumerate();
+    let mut again = call!(b.signature.name.clone()).attrs_of(b.attrs);
+    for argument in &b.signature.input_arg {
+        again = again.inputs(inputs.by_ref().take(b.argument_len(argument)?).map(|(index, other)| match index {
+            _ if index == input => numbers.clone(),
+            _ if other.dtype() == data.dtype() => other.zeros_like()?.cast(DType::I64),
+            _ => Ok(other.clone()),
+        }));
+    }
+    // What came from elsewhere becomes -1, which a segment sum drops.
+    call!("UnsortedSegmentSum", b.grad_of(output), &again.all()?[output] - 1, len).output()?.reshape_like(data)
 }
 
 /// The int64 sizes that an array has with runs of these many axes merged. A run of -1 takes the rest.

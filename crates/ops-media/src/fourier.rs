@@ -7,8 +7,8 @@ use tenrill_kernels::scratch;
 use tenrill_kernels::spectrum::{Analysis, Measure};
 
 use crate::latest::Latest;
-use crate::rows_per_task;
 use crate::spectra::Analyzer;
+use crate::{fourier_gradients, rows_per_task};
 
 const COMPLEX: &str = "(input: Tcomplex) -> (output: Tcomplex) where Tcomplex: {complex} = complex64";
 const FROM_REAL: &str = "(input: Treal, fft_length: int32) -> (output: Tcomplex) \
@@ -17,18 +17,21 @@ const TO_REAL: &str = "(input: Tcomplex, fft_length: int32) -> (output: Treal) \
     where Treal: {float32, float64} = float32; Tcomplex: {complex} = complex64";
 
 pub const OPS: &[OpType] = &[
-    op!("FFT", COMPLEX, |node| Fourier::new(node, Kind::Forward, 1)?),
-    op!("FFT2D", COMPLEX, |node| Fourier::new(node, Kind::Forward, 2)?),
-    op!("FFT3D", COMPLEX, |node| Fourier::new(node, Kind::Forward, 3)?),
-    op!("IFFT", COMPLEX, |node| Fourier::new(node, Kind::Inverse, 1)?),
-    op!("IFFT2D", COMPLEX, |node| Fourier::new(node, Kind::Inverse, 2)?),
-    op!("IFFT3D", COMPLEX, |node| Fourier::new(node, Kind::Inverse, 3)?),
-    op!("RFFT", FROM_REAL, |node| Fourier::new(node, Kind::FromReal, 1)?),
-    op!("RFFT2D", FROM_REAL, |node| Fourier::new(node, Kind::FromReal, 2)?),
-    op!("RFFT3D", FROM_REAL, |node| Fourier::new(node, Kind::FromReal, 3)?),
-    op!("IRFFT", TO_REAL, |node| Fourier::new(node, Kind::ToReal, 1)?),
-    op!("IRFFT2D", TO_REAL, |node| Fourier::new(node, Kind::ToReal, 2)?),
-    op!("IRFFT3D", TO_REAL, |node| Fourier::new(node, Kind::ToReal, 3)?),
+    op!("FFT", COMPLEX, |node| Fourier::new(node, Kind::Forward, 1)?).gradient(|b| fourier_gradients::forward(b, 1)),
+    op!("FFT2D", COMPLEX, |node| Fourier::new(node, Kind::Forward, 2)?).gradient(|b| fourier_gradients::forward(b, 2)),
+    op!("FFT3D", COMPLEX, |node| Fourier::new(node, Kind::Forward, 3)?).gradient(|b| fourier_gradients::forward(b, 3)),
+    op!("IFFT", COMPLEX, |node| Fourier::new(node, Kind::Inverse, 1)?).gradient(|b| fourier_gradients::inverse(b, 1)),
+    op!("IFFT2D", COMPLEX, |node| Fourier::new(node, Kind::Inverse, 2)?).gradient(|b| fourier_gradients::inverse(b, 2)),
+    op!("IFFT3D", COMPLEX, |node| Fourier::new(node, Kind::Inverse, 3)?).gradient(|b| fourier_gradients::inverse(b, 3)),
+    op!("RFFT", FROM_REAL, |node| Fourier::new(node, Kind::FromReal, 1)?)
+        .gradient(|b| fourier_gradients::from_real(b, 1)),
+    op!("RFFT2D", FROM_REAL, |node| Fourier::new(node, Kind::FromReal, 2)?)
+        .gradient(|b| fourier_gradients::from_real(b, 2)),
+    op!("RFFT3D", FROM_REAL, |node| Fourier::new(node, Kind::FromReal, 3)?)
+        .gradient(|b| fourier_gradients::from_real(b, 3)),
+    op!("IRFFT", TO_REAL, |node| Fourier::new(node, Kind::ToReal, 1)?).gradient(|b| fourier_gradients::to_real(b, 1)),
+    op!("IRFFT2D", TO_REAL, |node| Fourier::new(node, Kind::ToReal, 2)?).gradient(|b| fourier_gradients::to_real(b, 2)),
+    op!("IRFFT3D", TO_REAL, |node| Fourier::new(node, Kind::ToReal, 3)?).gradient(|b| fourier_gradients::to_real(b, 3)),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 
 pub mod audio;
 pub mod fourier;
+mod fourier_gradients;
 mod latest;
 mod resample;
 mod resize;

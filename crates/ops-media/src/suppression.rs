@@ -26,12 +26,14 @@ pub const OPS: &[OpType] = &[
         "(boxes: float32, scores: float32, max_output_size: int32) -> (selected_indices: int32) \
          where iou_threshold: float = 0.5",
         |node| Suppress::new(node)?
-    ),
+    )
+    .no_gradient(),
     op!(
         "NonMaxSuppressionV2",
         signature!("iou_threshold: T_threshold" -> "" where "T_threshold: {float16, float32} = float32"),
         |node| Suppress::new(node)?
-    ),
+    )
+    .no_gradient(),
     op!(
         "NonMaxSuppressionV3",
         signature!("iou_threshold: T_threshold, score_threshold: T_threshold" -> ""

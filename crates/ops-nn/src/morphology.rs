@@ -30,9 +30,28 @@ pub const OPS: &[OpType] = &[
             b.call(op).input(b.input(0)).input(b.input(1)).input(b.grad())
         })
     }),
-    dilation!("Dilation2DBackpropInput", ", out_backprop: T) -> (in_backprop", Some(0)),
-    dilation!("Dilation2DBackpropFilter", ", out_backprop: T) -> (filter_backprop", Some(1)),
+    dilation!("Dilation2DBackpropInput", ", out_backprop: T) -> (in_backprop", Some(0))
+        .gradient(|b| second_order(b, 0)),
+    dilation!("Dilation2DBackpropFilter", ", out_backprop: T) -> (filter_backprop", Some(1))
+        .gradient(|b| second_order(b, 1)),
 ];
+
+/// The rule of the op that gives the gradient of this operand: each window reads the tap that won it.
+fn second_order(b: &Backward, operand: usize) -> Result<Gradients> {
+    let (images, filter) = (b.input(0), b.input(1));
+    let size = filter.dims()?;
+    let &[rows, columns, channels] = &size[..] else { bail!("a filter has three axes, not shape {size:?}") };
+    let tap_shape = constant([rows * columns, channels])?;
+    let taps = |images: Result<Array>| {
+        let patches = b.call("ExtractImagePatches").input(images).attr("ksizes", [1, rows, columns, 1]).output()?;
+        patches.reshape(Array::concat([&patches.dynamic_shape()?.slice([0], [3])?, &tap_shape], 0))
+    };
+    let sums = taps(Ok(images.clone()))? + filter.reshape(&tap_shape);
+    let winners = taps(images.ones_like())?.ne(0)?.select(sums, f64::NEG_INFINITY)?.argmax(3);
+    let wins = call!("OneHot", winners, rows * columns, true, false).attr("axis", 3).output()?;
+    let values = if operand == 0 { taps(b.grad()) } else { b.grad()?.reshape(&tap_shape) };
+    gradients![b => images.zeros_like(), filter.zeros_like(), wins.select(values, 0)?.sum(3)]
+}
 
 /// Takes images and a filter.
 struct Dilation {

@@ -6,7 +6,8 @@ pub const OPS: &[OpType] = &[op!(
     "Assert",
     "(condition: bool, data: ...T) -> () where T: list(type) >= 1; summarize: int = 3; stateful",
     |node| Assert { shown: usize::try_from(node.get::<i64>("summarize")?).unwrap_or(usize::MAX) }
-)];
+)
+.no_gradient()];
 
 pub struct Assert {
     /// How many elements of each tensor the message has.

@@ -17,29 +17,35 @@ use crate::scalar_string;
 pub const OPS: &[OpType] = &[
     op!("ScalarSummary", "(tags: string, values: T) -> (summary: string) where T: {floats, integers}", |_| {
         Content::Scalars
-    }),
+    })
+    .no_gradient(),
     op!(
         "HistogramSummary",
         "(tag: string, values: T) -> (summary: string) where T: {floats, integers} = float32",
         |_| Content::Histogram
-    ),
+    )
+    .no_gradient(),
     op!(
         "AudioSummaryV2",
         "(tag: string, tensor: float32, sample_rate: float32) -> (summary: string) where max_outputs: int >= 1 = 3",
         |node| Content::Audio { max: node.get("max_outputs")? }
-    ),
+    )
+    .no_gradient(),
     op!(
         "TensorSummary",
         "(tensor: T) -> (summary: string) \
          where T: type; description: string = ''; labels: list(string) = []; display_name: string = ''",
         |node| Content::Untagged { node_name: node.name.into() }
-    ),
+    )
+    .no_gradient(),
     op!(
         "TensorSummaryV2",
         "(tag: string, tensor: T, serialized_summary_metadata: string) -> (summary: string) where T: type",
         |_| Content::Tensor
-    ),
-    op!("MergeSummary", "(inputs: N * string) -> (summary: string) where N: int >= 1", |_| Content::Merged),
+    )
+    .no_gradient(),
+    op!("MergeSummary", "(inputs: N * string) -> (summary: string) where N: int >= 1", |_| Content::Merged)
+        .no_gradient(),
 ];
 
 /// What a summary shows, and so which operands it is made of.

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use num_traits::AsPrimitive;
 use tenrill_graph::prelude::*;
+use tenrill_ops_array::ungather::picked_rows;
 
 use crate::indices::{Splits, check_rows, filled, splits_tensor, take_rows, vector_fact, widened};
 use crate::segment::number::Number;
@@ -16,21 +17,32 @@ pub const OPS: &[OpType] = &[
         "(starts: T, limits: T, deltas: T) -> (rt_nested_splits: Tsplits, rt_dense_values: T) \
          where T: {indices, bfloat16, float32, float64} = int32; Tsplits: {indices} = int64",
         |node| RaggedRange { splits_type: node.get("Tsplits")? }
-    ),
+    )
+    .no_gradient(),
     op!(
         "RaggedGather",
         "(params_nested_splits: PARAMS_RAGGED_RANK * Tsplits, params_dense_values: Tvalues, indices: Tindices) -> \
          (output_nested_splits: OUTPUT_RAGGED_RANK * Tsplits, output_dense_values: Tvalues) where Tvalues: type; \
          Tindices: {indices}; Tsplits: {indices} = int64; PARAMS_RAGGED_RANK: int >= 1; OUTPUT_RAGGED_RANK: int >= 0",
         |node| Gather { output_levels: node.get("OUTPUT_RAGGED_RANK")? }
-    ),
+    )
+    .gradient(gather_gradient),
     op!(
         "RaggedTensorToSparse",
         "(rt_nested_splits: RAGGED_RANK * Tsplits, rt_dense_values: T) -> (sparse_indices: int64, sparse_values: T, \
          sparse_dense_shape: int64) where RAGGED_RANK: int >= 1; T: type; Tsplits: {indices} = int64",
         |_| ToSparse
-    ),
+    )
+    .gradient(|b| b.each(|index| (index + 1 == b.inputs.len()).then(|| b.grad_of(1)?.reshape_like(b.input(index))))),
 ];
+
+/// A gather of the rows' numbers tells which were picked.
+fn gather_gradient(b: &Backward) -> Result<Gradients> {
+    let (levels, last) = (b.inputs.len() - 2, b.outputs.len() - 1);
+    let numbers = call!("Range", 0, b.input(levels).dynamic_dim(0), 1);
+    let picked = b.call("RaggedGather").inputs(&b.inputs[..levels]).input(numbers).input(b.input(levels + 1)).all()?;
+    b.each(|index| (index == levels).then(|| picked_rows(b.input(levels), &picked[last], &b.grad_of(last)?)))
+}
 
 /// The first `levels` inputs as row splits, outermost first, over the input that follows them.
 fn nested_splits<'a>(

@@ -1,6 +1,7 @@
 //! Padding a ragged tensor into a dense one.
 
 use tenrill_graph::prelude::*;
+use tenrill_ops_array::ungather::moved;
 
 use crate::indices::{Splits, filled, size_fact, size_of_scalar, source_offset};
 
@@ -10,7 +11,8 @@ pub const OPS: &[OpType] = &[op!(
      (result: T) where T: type; Tindex: {indices}; Tshape: {indices}; num_row_partition_tensors: int >= 1; \
      row_partition_types: list(string)",
     |node| ToDense::new(node)?
-)];
+)
+.gradient(|b| gradients![b => (), moved(b, 1, 0), moved(b, 2, 0)])];
 
 struct ToDense {
     /// Whether the partitions begin with the number of rows.

@@ -3,6 +3,7 @@
 pub(crate) mod bags;
 pub mod lookup;
 pub(crate) mod number;
+mod rules;
 
 use bags::Bags;
 use number::Number;
@@ -48,19 +49,21 @@ macro_rules! sparse {
             ),
             |_| SparseSegment(Reduction::$reduction)
         )
+        .gradient(|b| rules::sparse(b, Reduction::$reduction))
     };
 }
 
 pub const OPS: &[OpType] = &[
-    sorted!("SegmentSum", Sum, "floats, integers, complex, quantized"),
-    sorted!("SegmentMean", Mean, "floats, integers, complex, quantized"),
-    sorted!("SegmentProd", Product, "floats, integers, complex, quantized"),
-    sorted!("SegmentMax", Max, "floats, integers"),
-    sorted!("SegmentMin", Min, "floats, integers"),
-    unsorted!("UnsortedSegmentSum", Sum, "floats, integers, complex, quantized", "indices, int16"),
-    unsorted!("UnsortedSegmentProd", Product, "floats, integers, complex, quantized", "indices"),
-    unsorted!("UnsortedSegmentMax", Max, "floats, integers", "indices"),
-    unsorted!("UnsortedSegmentMin", Min, "floats, integers", "indices"),
+    sorted!("SegmentSum", Sum, "floats, integers, complex, quantized").gradient(rules::sum),
+    sorted!("SegmentMean", Mean, "floats, integers, complex, quantized").gradient(rules::mean),
+    sorted!("SegmentProd", Product, "floats, integers, complex, quantized").gradient(rules::product),
+    sorted!("SegmentMax", Max, "floats, integers").gradient(rules::extreme),
+    sorted!("SegmentMin", Min, "floats, integers").gradient(rules::extreme),
+    unsorted!("UnsortedSegmentSum", Sum, "floats, integers, complex, quantized", "indices, int16").gradient(rules::sum),
+    unsorted!("UnsortedSegmentProd", Product, "floats, integers, complex, quantized", "indices")
+        .gradient(rules::product),
+    unsorted!("UnsortedSegmentMax", Max, "floats, integers", "indices").gradient(rules::extreme),
+    unsorted!("UnsortedSegmentMin", Min, "floats, integers", "indices").gradient(rules::extreme),
     sparse!("SparseSegmentSum", Sum, "floats, integers"),
     sparse!("SparseSegmentMean", Mean, "floats"),
     sparse!("SparseSegmentSqrtN", SqrtN, "floats"),

@@ -5,6 +5,7 @@ pub(crate) mod product;
 pub(crate) mod sets;
 
 use tenrill_graph::prelude::*;
+use tenrill_ops_array::ungather::moved;
 
 use crate::indices::{dims_of, filled, size_fact, take_rows, vector_fact, widened};
 
@@ -13,31 +14,39 @@ pub const OPS: &[OpType] = &[
         "SparseReshape",
         "(input_indices: int64, input_shape: int64, new_shape: int64) -> (output_indices: int64, output_shape: int64)",
         |_| SparseReshape
-    ),
+    )
+    .no_gradient(),
     op!(
         "SparseFillEmptyRows",
         "(indices: int64, values: T, dense_shape: int64, default_value: T) -> (output_indices: int64, \
          output_values: T, empty_row_indicator: bool, reverse_index_map: int64) where T: type",
         |_| FillEmptyRows
-    ),
+    )
+    .gradient(|b| gradients![b => (), b.grad_of(1)?.gather(b.output(3), 0), (), moved(b, 3, 1)]),
     op!(
         "SparseToDense",
         "(sparse_indices: Tindices, output_shape: Tindices, sparse_values: T, default_value: T) -> (dense: T) \
          where validate_indices: bool = true; T: type; Tindices: {indices}",
         |node| ToDense { validate: node.get("validate_indices")? }
-    ),
+    )
+    .gradient(|b| {
+        let indices = b.input(0).reshape(Array::stack([constant(-1), b.input(1).dynamic_len()], 0));
+        gradients![b => (), (), call!("GatherNd", b.grad(), indices).output()?.sum_like(b.input(2)), moved(b, 3, 0)]
+    }),
     op!(
         "SparseReorder",
         "(input_indices: int64, input_values: T, input_shape: int64) -> (output_indices: int64, output_values: T) \
          where T: type",
         |_| Reorder
-    ),
+    )
+    .gradient(|b| gradients![b => (), moved(b, 1, 1)]),
     op!(
         "SparseSlice",
         "(indices: int64, values: T, shape: int64, start: int64, size: int64) -> (output_indices: int64, \
          output_values: T, output_shape: int64) where T: type",
         |_| Slice
-    ),
+    )
+    .gradient(|b| gradients![b => (), moved(b, 1, 1)]),
 ];
 
 /// Indices and a dense shape that agree in rank. The indices may still be out of range or out of order.

@@ -10,7 +10,26 @@ pub const OPS: &[OpType] = &[op!(
     "(a_indices: Tindices, a_values: T, a_shape: int64, b: T) -> (product: T) where T: type; \
      Tindices: {indices} = int64; adjoint_a: bool = false; adjoint_b: bool = false",
     |node| SparseDenseProduct { adjoint_a: node.get("adjoint_a")?, adjoint_b: node.get("adjoint_b")? }
-)];
+)
+.gradient(|b| gradients![b => (), values_gradient(b), (), dense_gradient(b)])];
+
+fn adjoint_if(is_wanted: bool, matrix: Array) -> Result<Array> {
+    if is_wanted { call!("ConjugateTranspose", matrix, [1, 0]).output() } else { Ok(matrix) }
+}
+
+/// The product of the gradient and the dense matrix's adjoint, only where the sparse one has values.
+fn values_gradient(b: &Backward) -> Result<Array> {
+    let is_adjoint: bool = b.get("adjoint_a")?;
+    let [rows, columns] = [is_adjoint, !is_adjoint].map(|second| b.input(0).gather(i32::from(second), 1));
+    let dense = adjoint_if(b.get("adjoint_b")?, b.input(3).clone())?;
+    let products = (b.grad()?.gather(rows, 0)? * dense.gather(columns, 0)?.conj())?.sum(1)?;
+    if is_adjoint { products.conj() } else { Ok(products) }
+}
+
+fn dense_gradient(b: &Backward) -> Result<Array> {
+    let product = call!("SparseTensorDenseMatMul", b.input(0), b.input(1), b.input(2), b.grad());
+    adjoint_if(b.get("adjoint_b")?, product.attr("adjoint_a", !b.get::<bool>("adjoint_a")?).output()?)
+}
 
 struct SparseDenseProduct {
     adjoint_a: bool,

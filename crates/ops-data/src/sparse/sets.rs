@@ -17,12 +17,13 @@ macro_rules! operation {
 }
 
 pub const OPS: &[OpType] = &[
-    op!("DenseToDenseSetOperation", operation!("(set1: T, set2: T)"), |node| SetOperation::new(node, 1)?),
+    op!("DenseToDenseSetOperation", operation!("(set1: T, set2: T)"), |node| SetOperation::new(node, 1)?).no_gradient(),
     op!(
         "DenseToSparseSetOperation",
         operation!("(set1: T, set2_indices: int64, set2_values: T, set2_shape: int64)"),
         |node| SetOperation::new(node, 1)?
-    ),
+    )
+    .no_gradient(),
     op!(
         "SparseToSparseSetOperation",
         operation!(
@@ -30,13 +31,15 @@ pub const OPS: &[OpType] = &[
              set2_indices: int64, set2_values: T, set2_shape: int64)"
         ),
         |node| SetOperation::new(node, 3)?
-    ),
+    )
+    .no_gradient(),
     op!(
         "SetSize",
         "(set_indices: int64, set_values: T, set_shape: int64) -> (size: int32) \
          where validate_indices: bool = true; T: {signed, uint8, uint16, string}",
         |node| SetSize { checks_order: node.get("validate_indices")? }
-    ),
+    )
+    .no_gradient(),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,10 +10,12 @@ use super::{map_strings, quoted};
 pub const OPS: &[OpType] = &[
     op!("EncodeBase64", "(input: string) -> (output: string) where pad: bool = false", |node| {
         Encode(GeneralPurpose::new(&URL_SAFE, PAD_INDIFFERENT.with_encode_padding(node.get("pad")?)))
-    }),
+    })
+    .no_gradient(),
     op!("DecodeBase64", "(input: string) -> (output: string)", |_| {
         Decode(GeneralPurpose::new(&URL_SAFE, PAD_INDIFFERENT.with_decode_allow_trailing_bits(true)))
-    }),
+    })
+    .no_gradient(),
 ];
 
 struct Encode(GeneralPurpose);

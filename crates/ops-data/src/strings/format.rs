@@ -10,7 +10,8 @@ pub const OPS: &[OpType] = &[op!(
     "(input: T) -> (output: string) where T: {floats, integers, complex, bool, variant, string}; precision: int = -1; \
      scientific: bool = false; shortest: bool = false; width: int = -1; fill: string = ''",
     |node| AsString::new(node)?
-)];
+)
+.no_gradient()];
 
 /// The most that Rust's formatting takes.
 const MAX_DIGITS: usize = u16::MAX as usize - 8;

@@ -9,7 +9,8 @@ use super::map_strings;
 pub const OPS: &[OpType] = &[
     op!("StringToHashBucketFast", "(input: string) -> (output: int64) where num_buckets: int >= 1", |node| {
         HashBucket { buckets: node.get::<i64>("num_buckets")? as u64, keyed: None }
-    }),
+    })
+    .no_gradient(),
     op!(
         "StringToHashBucketStrong",
         "(input: string) -> (output: int64) where num_buckets: int >= 1; key: list(int)",
@@ -19,7 +20,8 @@ pub const OPS: &[OpType] = &[
             let keyed = Some(SipHasher24::new_with_keys(low as u64, high as u64));
             HashBucket { buckets: node.get::<i64>("num_buckets")? as u64, keyed }
         }
-    ),
+    )
+    .no_gradient(),
 ];
 
 #[derive(Clone)]

@@ -9,13 +9,15 @@ use crate::indices::{Splits, dims_of, filled, splits_tensor};
 pub const OPS: &[OpType] = &[
     op!("StringJoin", "(inputs: N * string) -> (output: string) where N: int >= 0; separator: string = ''", |node| {
         Join { separator: text(node, "separator")? }
-    }),
+    })
+    .no_gradient(),
     op!(
         "ReduceJoin",
         "(inputs: string, reduction_indices: int32) -> (output: string) where keep_dims: bool = false; \
          separator: string = ''",
         |node| ReduceJoin { keep_dims: node.get("keep_dims")?, separator: text(node, "separator")? }
-    ),
+    )
+    .no_gradient(),
     op!(
         "StringNGrams",
         "(data: string, data_splits: Tsplits) -> (ngrams: string, ngrams_splits: Tsplits) where separator: string; \

@@ -12,7 +12,8 @@ pub const OPS: &[OpType] = &[op!(
     "(string_tensor: string) -> (output: out_type) \
      where out_type: {indices, float32, float64, uint32, uint64} = float32",
     |node| ToNumber(node.get("out_type")?)
-)];
+)
+.no_gradient()];
 
 struct ToNumber(DType);
 

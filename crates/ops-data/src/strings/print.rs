@@ -35,7 +35,8 @@ pub const OPS: &[OpType] = &[
             most_runs: limit(node, "first_n")?,
             runs: AtomicUsize::new(0),
         }
-    ),
+    )
+    .gradient(|b| gradients![b => b.passed(0)]),
 ];
 
 /// A count that has no limit if it is negative.

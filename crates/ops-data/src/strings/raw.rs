@@ -10,7 +10,8 @@ pub const OPS: &[OpType] = &[op!(
         dtype: node.get("out_type")?,
         swapped: node.get::<bool>("little_endian")? != cfg!(target_endian = "little"),
     }
-)];
+)
+.no_gradient()];
 
 struct DecodeRaw {
     dtype: DType,

@@ -21,7 +21,8 @@ pub const OPS: &[OpType] = &[
         "RegexReplace",
         "(input: string, pattern: string, rewrite: string) -> (output: string) where replace_global: bool = true",
         |node| Replace::Dynamic { global: node.get("replace_global")? }
-    ),
+    )
+    .no_gradient(),
 ];
 
 /// Gives the pattern, in the `regex` crate's syntax, to `compile`.

@@ -12,7 +12,8 @@ pub const OPS: &[OpType] = &[
         "(input: string, delimiter: string) -> (indices: int64, values: string, shape: int64) \
          where skip_empty: bool = true",
         |node| Split::AtAnyByte { skip_empty: node.get("skip_empty")? }
-    ),
+    )
+    .no_gradient(),
     op!(
         "StringSplitV2",
         "(input: string, sep: string) -> (indices: int64, values: string, shape: int64) where maxsplit: int = -1",

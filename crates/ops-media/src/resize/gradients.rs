@@ -21,19 +21,29 @@ macro_rules! signature {
 pub const OPS: &[OpType] = &[
     op!("ResizeNearestNeighborGrad", signature!("(grads: T, size: int32)", "{floats, uint8, int8, int32}"), |node| {
         ResizeGradient(Grid::of(node)?, Method::Nearest)
-    }),
+    })
+    .gradient(|b| resized_back(b, "ResizeNearestNeighbor")),
     op!("ResizeBilinearGrad", signature!("(grads: float32, original_image: T)", "{floats}"), |node| {
         ResizeGradient(Grid::of(node)?, Method::Linear)
-    }),
+    })
+    .gradient(|b| resized_back(b, "ResizeBilinear")),
     op!("ResizeBicubicGrad", signature!("(grads: float32, original_image: T)", "{float32, float64}"), |node| {
         ResizeGradient(Grid::of(node)?, Method::Cubic)
-    }),
+    })
+    .gradient(|b| resized_back(b, "ResizeBicubic")),
     op!(
         "CropAndResizeGradImage",
         "(grads: float32, boxes: float32, box_ind: int32, image_size: int32) -> (output: T) \
          where T: {float32, float16, float64}; method: {'bilinear', 'nearest'} = 'bilinear'",
         |node| ImageGradient { nearest: node.get::<&str>("method")? == "nearest", dtype: node.get("T")? }
-    ),
+    )
+    .gradient(|b| {
+        let (crops, boxes, indices, image) = (b.input(0), b.input(1), b.input(2), &b.grad()?);
+        gradients![b =>
+            b.call("CropAndResize").input(image).input(boxes).input(indices).input(height_and_width(crops)),
+            call!("CropAndResizeGradBoxes", crops, image, boxes, indices),
+        ]
+    }),
     op!(
         "CropAndResizeGradBoxes",
         "(grads: float32, image: T, boxes: float32, box_ind: int32) -> (output: float32) \
@@ -41,6 +51,15 @@ pub const OPS: &[OpType] = &[
         |_| BoxGradient
     ),
 ];
+
+fn height_and_width(images: &Array) -> Result<Array> {
+    images.dynamic_shape()?.slice([1], [2])
+}
+
+/// The rule of an op whose adjoint is `op`, to the size of the first input.
+pub(super) fn resized_back(b: &Backward, op: &'static str) -> Result<Gradients> {
+    gradients![b => b.call(op).input(b.grad()).input(height_and_width(b.input(0)))]
+}
 
 /// Adds a pixel's gradient to the pixels of `image` that it was interpolated from.
 #[inline]

@@ -6,6 +6,7 @@ use tenrill_graph::prelude::*;
 use tenrill_kernels::interpolate::Taps;
 
 pub use self::gradients::OPS as GRADIENT_OPS;
+use self::gradients::resized_back;
 use crate::resample::Images;
 use crate::rows_per_task;
 
@@ -20,13 +21,19 @@ macro_rules! signature {
 }
 
 pub const OPS: &[OpType] = &[
-    op!("ResizeNearestNeighbor", signature!("T"), |node| Resize::new(node, Grid::copy_nearest)?),
+    op!("ResizeNearestNeighbor", signature!("T"), |node| Resize::new(node, Grid::copy_nearest)?)
+        .gradient(|b| resized_back(b, "ResizeNearestNeighborGrad")),
     op!("ResizeBilinear", signature!("float32"), |node| Resize::new(node, |grid, pool, images, shape| {
         grid.interpolate(pool, images, shape, Scale::linear)
-    })?),
+    })?)
+    .gradient(|b| gradients![b => b.call("ResizeBilinearGrad").input(b.grad()).input(b.input(0))]),
     op!("ResizeBicubic", signature!("float32"), |node| Resize::new(node, |grid, pool, images, shape| {
         grid.interpolate(pool, images, shape, Scale::cubic)
-    })?),
+    })?)
+    .gradient(|b| {
+        let gradient = b.call("ResizeBicubicGrad").input(b.grad()).input(b.input(0).cast(DType::F32)).output()?;
+        gradients![b => gradient.cast(b.input(0).dtype())]
+    }),
     op!(
         "CropAndResize",
         "(image: T, boxes: float32, box_ind: int32, crop_size: int32) -> (crops: float32) \
@@ -36,7 +43,14 @@ pub const OPS: &[OpType] = &[
             nearest: node.get::<&str>("method")? == "nearest",
             outside: node.get("extrapolation_value")?
         }
-    ),
+    )
+    .gradient(|b| {
+        let (image, boxes, indices) = (b.input(0), b.input(1), b.input(2));
+        gradients![b =>
+            b.call("CropAndResizeGradImage").input(b.grad()).input(boxes).input(indices).input(image.dynamic_shape()),
+            call!("CropAndResizeGradBoxes", b.grad(), image, boxes, indices),
+        ]
+    }),
 ];
 
 fn shape([batch, height, width, channels]: [Dim; 4], size: Option<&[Dim]>) -> Result<[Dim; 4]> {

@@ -13,16 +13,19 @@ pub const OPS: &[OpType] = &[
         "(logits: T, num_samples: int32) -> (output: output_dtype) \
          where seed: int = 0; seed2: int = 0; T: {floats, integers}; output_dtype: {indices} = int64; stateful",
         |node| Multinomial { source: Source::own(node)?, dtype: node.get("output_dtype")? }
-    ),
+    )
+    .no_gradient(),
     op!(
         "StatelessMultinomial",
         "(logits: T, num_samples: int32, seed: Tseed) -> (output: output_dtype) \
          where T: {floats, integers}; Tseed: {indices} = int64; output_dtype: {indices} = int64",
         |node| Multinomial { source: Source::Seed(2), dtype: node.get("output_dtype")? }
-    ),
+    )
+    .no_gradient(),
     op!("RandomShuffle", "(value: T) -> (output: T) where seed: int = 0; seed2: int = 0; T: type; stateful", |node| {
         Shuffle(Source::own(node)?)
-    }),
+    })
+    .no_gradient(),
 ];
 
 const CYCLES_PER_VALUE: usize = 30;

@@ -20,27 +20,34 @@ const KEYED: &str = "(shape: Tshape, key: uint64, counter: uint64, alg: int32) -
     where dtype: {floats} = float32; Tshape: {indices} = int32";
 
 pub const OPS: &[OpType] = &[
-    op!("RandomUniform", STATEFUL, |node| Random::new(node, Distribution::Uniform, Source::own(node)?)?),
-    op!("RandomStandardNormal", STATEFUL, |node| Random::new(node, Distribution::Normal, Source::own(node)?)?),
-    op!("TruncatedNormal", STATEFUL, |node| Random::new(node, Distribution::Truncated, Source::own(node)?)?),
+    op!("RandomUniform", STATEFUL, |node| Random::new(node, Distribution::Uniform, Source::own(node)?)?).no_gradient(),
+    op!("RandomStandardNormal", STATEFUL, |node| Random::new(node, Distribution::Normal, Source::own(node)?)?)
+        .no_gradient(),
+    op!("TruncatedNormal", STATEFUL, |node| Random::new(node, Distribution::Truncated, Source::own(node)?)?)
+        .no_gradient(),
     op!(
         "RandomUniformInt",
         "(shape: T, minval: Tout, maxval: Tout) -> (output: Tout) \
          where seed: int = 0; seed2: int = 0; Tout: {indices}; T: {indices}; stateful",
         |node| Random::new(node, Distribution::Integers, Source::own(node)?)?
     ),
-    op!("StatelessRandomUniform", SEEDED, |node| Random::new(node, Distribution::Uniform, Source::Seed(1))?),
-    op!("StatelessRandomNormal", SEEDED, |node| Random::new(node, Distribution::Normal, Source::Seed(1))?),
-    op!("StatelessTruncatedNormal", SEEDED, |node| Random::new(node, Distribution::Truncated, Source::Seed(1))?),
-    op!("StatelessRandomUniformV2", KEYED, |node| Random::new(node, Distribution::Uniform, Source::Key)?),
-    op!("StatelessRandomNormalV2", KEYED, |node| Random::new(node, Distribution::Normal, Source::Key)?),
-    op!("StatelessTruncatedNormalV2", KEYED, |node| Random::new(node, Distribution::Truncated, Source::Key)?),
+    op!("StatelessRandomUniform", SEEDED, |node| Random::new(node, Distribution::Uniform, Source::Seed(1))?)
+        .no_gradient(),
+    op!("StatelessRandomNormal", SEEDED, |node| Random::new(node, Distribution::Normal, Source::Seed(1))?)
+        .no_gradient(),
+    op!("StatelessTruncatedNormal", SEEDED, |node| Random::new(node, Distribution::Truncated, Source::Seed(1))?)
+        .no_gradient(),
+    op!("StatelessRandomUniformV2", KEYED, |node| Random::new(node, Distribution::Uniform, Source::Key)?).no_gradient(),
+    op!("StatelessRandomNormalV2", KEYED, |node| Random::new(node, Distribution::Normal, Source::Key)?).no_gradient(),
+    op!("StatelessTruncatedNormalV2", KEYED, |node| Random::new(node, Distribution::Truncated, Source::Key)?)
+        .no_gradient(),
     op!(
         "StatelessRandomUniformIntV2",
         "(shape: Tshape, key: uint64, counter: uint64, alg: int32, minval: dtype, maxval: dtype) -> (output: dtype) \
          where dtype: {indices, uint32, uint64}; Tshape: {indices} = int32",
         |node| Random::new(node, Distribution::Integers, Source::Key)?
-    ),
+    )
+    .no_gradient(),
     op!(
         "StatelessRandomGetKeyCounter",
         "(seed: Tseed) -> (key: uint64, counter: uint64) where Tseed: {indices} = int64",
