@@ -3,6 +3,7 @@
 use tenrill_graph::prelude::*;
 use tenrill_ops_array::gather::{Gather, gather};
 use tenrill_ops_array::shape::Measure;
+use tenrill_ops_array::ungather::{picked_rows, ungather};
 use tenrill_ops_math::{BinaryFn, binary};
 
 use crate::variable::Variable;
@@ -26,7 +27,8 @@ pub const OPS: &[OpType] = &[
          dtype: type; shape: shape; allowed_devices: list(string) = []; stateful",
         |node| Handle::new(node)?
     ),
-    op!("ReadVariableOp", READ, |node| ReadVariable::new(node.get("dtype")?)),
+    op!("ReadVariableOp", READ, |node| ReadVariable::new(node.get("dtype")?))
+        .gradient(|b| gradients![b => b.passed(0)]),
     op!(
         "ResourceGather",
         "(resource: resource, indices: Tindices) -> (output: dtype) where batch_dims: int = 0; \
@@ -38,7 +40,8 @@ pub const OPS: &[OpType] = &[
             };
             ReadVariable { dtype: Some(node.get("dtype")?), then: Some(then) }
         }
-    ),
+    )
+    .gradient(gathered_gradient),
     op!(
         "VariableShape",
         "(input: resource) -> (output: out_type) where out_type: {indices} = int32; stateful",
@@ -159,6 +162,15 @@ impl Op for GatherPerBatch {
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
         ensure!(self.0 >= 0, "batch_dims is {}, but must not be negative", self.0);
         Ok(outputs![gather(&inputs[0], &inputs[1], self.0, self.0, host.pool())?])
+    }
+}
+
+fn gathered_gradient(b: &Backward) -> Result<Gradients> {
+    // Only its shape is used.
+    let value = b.call("ReadVariableOp").input(b.input(0)).output()?;
+    match b.get::<usize>("batch_dims")? {
+        0 => gradients![b => picked_rows(&value, b.input(1), &b.grad()?)],
+        axis => gradients![b => ungather(&value, b.input(1), &constant(axis)?, &constant(axis)?, &b.grad()?)],
     }
 }
 

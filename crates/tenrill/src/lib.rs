@@ -22,6 +22,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod autodiff;
 mod context;
 mod create;
 mod function;
@@ -31,6 +32,7 @@ mod save;
 mod structure;
 mod variable;
 
+pub use autodiff::{Accumulator, Tape, gradients};
 pub use context::{Context, ParallelDevice, Started, device_of, on_device};
 pub use create::{array, array_of, call, ones, random_normal, random_uniform, zeros};
 pub use function::{Function, cond, while_loop};
