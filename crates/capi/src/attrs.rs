@@ -13,7 +13,7 @@ use crate::status::Status;
 use crate::tensor::Tensor;
 
 /// `TF_AttrType`'s values are positions here, and these are their names in signatures.
-const KINDS: [&str; 9] = ["string", "int", "float", "bool", "type", "shape", "tensor", "placeholder", "func"];
+pub const KINDS: [&str; 9] = ["string", "int", "float", "bool", "type", "shape", "tensor", "placeholder", "func"];
 
 #[derive(Default)]
 #[repr(C)]

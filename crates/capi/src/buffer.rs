@@ -91,7 +91,7 @@ extern "C" fn TF_GetBuffer(buffer: Option<&Buffer>) -> Buffer {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn TF_DeleteBuffer(buffer: Option<Box<Buffer>>) {
+pub unsafe extern "C" fn TF_DeleteBuffer(buffer: Option<Box<Buffer>>) {
     if let Some(&Buffer { data, length, deallocator: Some(deallocate) }) = buffer.as_deref() {
         // SAFETY: whoever sets a deallocator sets it for this data.
         unsafe { deallocate(data.cast_mut().cast(), length) }

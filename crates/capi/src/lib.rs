@@ -15,6 +15,7 @@ mod consumers;
 mod debug_string;
 mod description;
 mod device_list;
+mod eager;
 mod edit;
 mod function;
 mod gradients;

@@ -27,6 +27,20 @@ impl Status {
         }
     }
 
+    /// For a status that a program has set.
+    pub fn to_result(&self) -> Result<(), Error> {
+        use Code::*;
+        #[rustfmt::skip]
+        const CODES: [Code; 16] = [
+            Cancelled, Unknown, InvalidArgument, DeadlineExceeded, NotFound, AlreadyExists, PermissionDenied,
+            ResourceExhausted, FailedPrecondition, Aborted, OutOfRange, Unimplemented, Internal, Unavailable, DataLoss,
+            Unauthenticated,
+        ];
+        let Some(message) = &self.message else { return Ok(()) };
+        let code = CODES.into_iter().find(|&code| code as c_int == self.code);
+        Err(Error::new(code.unwrap_or(Unknown), message.to_string_lossy()))
+    }
+
     fn set(&mut self, code: c_int, message: &[u8]) {
         *self = Self { code, message: (code != OK).then(|| c_string(message)), payloads: BTreeMap::new() };
     }

@@ -65,6 +65,12 @@ impl Tensor {
         Ok(Box::new(Self::Strings(strings)))
     }
 
+    /// A tensor on the value's own memory, unless that is not aligned or holds strings.
+    pub fn sharing(value: Value) -> Result<Box<Self>> {
+        let can_share = value.dtype() != DType::String && data(&value).addr().is_multiple_of(Value::ALIGNMENT);
+        if can_share { Ok(Box::new(Self::shared(value))) } else { Self::new(value) }
+    }
+
     #[inline]
     fn shared(value: Value) -> Self {
         Self::Shared { byte_size: value.len() * value.dtype().size(), value }
@@ -136,24 +142,24 @@ impl Tensor {
 
 /// # Safety
 /// As for [`array`].
-unsafe fn read_shape(dims: *const i64, rank: c_int) -> Result<Shape> {
+pub unsafe fn read_shape(dims: *const i64, rank: c_int) -> Result<Shape> {
     // SAFETY: the caller's promise.
     let dims = unsafe { array(dims, rank) }?;
     dims.iter().map(|&dim| usize::try_from(dim).map_err(|_| error!("shape {dims:?} has a negative size"))).collect()
 }
 
-fn read_dtype(code: c_int) -> Result<DType> {
+pub fn read_dtype(code: c_int) -> Result<DType> {
     DType::from_code(code).ok_or_else(|| error!("{code} is not a TF_DataType"))
 }
 
-type Deallocate = unsafe extern "C" fn(*mut u8, usize, *mut c_void);
+pub type Deallocate = unsafe extern "C" fn(*mut u8, usize, *mut c_void);
 
 /// A caller's memory, given back when this drops.
-struct Loan {
-    data: *mut u8,
-    len: usize,
-    deallocate: Option<Deallocate>,
-    argument: *mut c_void,
+pub struct Loan {
+    pub data: *mut u8,
+    pub len: usize,
+    pub deallocate: Option<Deallocate>,
+    pub argument: *mut c_void,
 }
 
 // SAFETY: the header says that a deallocator runs on whichever thread drops the last reference.

@@ -40,8 +40,8 @@ impl Operation {
         Ok(Call { op: self.name().to_owned().into(), inputs, attrs: self.given_attrs()?, device, name: None })
     }
 
-    /// How many outputs it has, or, if its attrs do not say, room enough for the error to be the device's to give.
-    fn output_count(&self) -> usize {
+    /// How many outputs it has. A list whose length is not set counts as empty, and running the op says what is wrong.
+    pub fn output_count(&self) -> usize {
         let outputs = &self.signature().output_arg;
         let is_single = |output: &tenrill_proto::op_def::ArgDef| !crate::operation::is_list(output);
         outputs.iter().map(|output| if is_single(output) { 1 } else { self.argument_len(output).unwrap_or(0) }).sum()

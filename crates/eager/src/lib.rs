@@ -11,6 +11,7 @@ mod device;
 mod executor;
 mod functions;
 mod handle;
+mod infer;
 mod kernel;
 mod operation;
 mod parallel;

@@ -6,6 +6,7 @@ pub mod collection;
 pub mod control;
 mod files;
 pub mod random;
+mod replicas;
 mod table;
 pub mod variable;
 pub mod variable_ops;
@@ -21,5 +22,6 @@ pub static FAMILIES: &[&[OpType]] = &[
     files::OPS,
     random::OPS,
     random::choice::OPS,
+    replicas::OPS,
     table::OPS,
 ];

@@ -3,6 +3,7 @@
 #define TENSORFLOW_C_C_API_EXPERIMENTAL_H_
 
 #include "tensorflow/c/c_api.h"
+#include "tensorflow/c/eager/c_api.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -78,6 +79,62 @@ TF_CAPI_EXPORT void TF_MakeInternalErrorStatus(TF_Status* status, const char* me
 /* Whether a node that asks to be placed with an absent one fails the import, as it does by default. */
 TF_CAPI_EXPORT void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* options,
                                                                              unsigned char on);
+
+/* ---- For eager execution ---- */
+
+/* A new handle, on a copy of one element. A string is given as a TF_TString. */
+TF_CAPI_EXPORT TFE_TensorHandle* TFE_NewTensorHandleFromScalar(TF_DataType dtype, void* data, size_t length,
+                                                               TF_Status* status);
+
+/* The context's collectives, those that are waiting and later ones, fail with the error that is passed in. */
+TF_CAPI_EXPORT void TFE_AbortCollectiveOps(TFE_Context* context, TF_Status* reason);
+
+/* These need a cluster, and give TF_UNIMPLEMENTED. */
+TF_CAPI_EXPORT TF_Buffer* TFE_GetServerDef(const char* text, TF_Status* status);
+TF_CAPI_EXPORT void TFE_EnableCollectiveOps(TFE_Context* context, const void* server_def, size_t length,
+                                            TF_Status* status);
+TF_CAPI_EXPORT void TFE_CollectiveOpsCheckPeerHealth(TFE_Context* context, const char* task, int64_t timeout_ms,
+                                                     TF_Status* status);
+
+/* An op with some type attrs. The check gives TF_NOT_FOUND unless the op takes those on a kind of device, as "CPU". */
+typedef struct TF_AttrBuilder TF_AttrBuilder;
+
+TF_CAPI_EXPORT TF_AttrBuilder* TF_NewAttrBuilder(const char* op);
+TF_CAPI_EXPORT void TF_DeleteAttrBuilder(TF_AttrBuilder* builder);
+TF_CAPI_EXPORT void TF_AttrBuilderSetType(TF_AttrBuilder* builder, const char* name, TF_DataType value);
+TF_CAPI_EXPORT void TF_AttrBuilderSetTypeList(TF_AttrBuilder* builder, const char* name, const TF_DataType* values,
+                                              int count);
+TF_CAPI_EXPORT void TF_AttrBuilderCheckCanRunOnDevice(TF_AttrBuilder* builder, const char* kind, TF_Status* status);
+
+/* A rank or a size of -1 is unknown, as is a dtype of 0. Read the fields, and change them through the functions. */
+typedef struct TF_ShapeAndType {
+  int num_dims;
+  int64_t* dims;
+  TF_DataType dtype;
+} TF_ShapeAndType;
+
+typedef struct TF_ShapeAndTypeList {
+  int num_items;
+  TF_ShapeAndType* items;
+} TF_ShapeAndTypeList;
+
+/* The items begin as scalars. An index that is out of range changes nothing. */
+TF_CAPI_EXPORT TF_ShapeAndTypeList* TF_NewShapeAndTypeList(int count);
+TF_CAPI_EXPORT void TF_ShapeAndTypeListSetShape(TF_ShapeAndTypeList* list, int index, const int64_t* dims, int rank);
+TF_CAPI_EXPORT void TF_ShapeAndTypeListSetUnknownShape(TF_ShapeAndTypeList* list, int index);
+TF_CAPI_EXPORT void TF_ShapeAndTypeListSetDtype(TF_ShapeAndTypeList* list, int index, TF_DataType dtype);
+TF_CAPI_EXPORT void TF_DeleteShapeAndTypeList(TF_ShapeAndTypeList* list);
+
+/* Deletes the lists, and frees the array. */
+TF_CAPI_EXPORT void TF_DeleteShapeAndTypeListArray(TF_ShapeAndTypeList** lists, int count);
+
+/* Gives a new list of the shapes of the op's outputs. The op's own inputs play no part: `shapes` has an item for each.
+ * The next three may be null, and otherwise say more about each input: its value, its value read as a shape, and what
+ * its resource holds. `held_results` may be null, and receives null. */
+TF_CAPI_EXPORT void TFE_InferShapes(TFE_Op* op, TF_ShapeAndTypeList* shapes, TF_Tensor** values,
+                                    TF_ShapeAndTypeList* values_as_shapes, TF_ShapeAndTypeList** held,
+                                    TF_ShapeAndTypeList** results, TF_ShapeAndTypeList*** held_results,
+                                    TF_Status* status);
 
 #ifdef __cplusplus
 }
