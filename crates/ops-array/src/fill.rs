@@ -10,7 +10,6 @@ use crate::strided::filled;
 pub const OPS: &[OpType] = &[
     op!("Fill", "(dims: index_type, value: T) -> (output: T) where T: type; index_type: {indices} = int32", |_| Fill)
         .gradient(|b| gradients![b => (), b.grad()?.sum_all()?.reshape_like(b.input(1))]),
-    op!("ZerosLike", "(x: T) -> (y: T) where T: type", |node| FillLike::zeros(node.get("T")?)?).no_gradient(),
     op!("OnesLike", "(x: T) -> (y: T) where T: {floats, integers, complex, bool}", |node| {
         FillLike::ones(node.get("T")?)?
     })
@@ -23,6 +22,10 @@ pub const OPS: &[OpType] = &[
     )
     .no_gradient(),
 ];
+
+/// It is registered by `tenrill-ops-state`, which adds variants.
+pub const ZEROS_LIKE: OpType =
+    op!("ZerosLike", "(x: T) -> (y: T) where T: type", |node| FillLike::zeros(node.get("T")?)?).no_gradient();
 
 /// A tensor whose elements are all the one element of `value`.
 pub fn fill(shape: &[usize], value: &Tensor, pool: Pool) -> Result<Tensor> {

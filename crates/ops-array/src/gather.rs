@@ -215,7 +215,7 @@ pub fn gather_nd(params: &Tensor, indices: &Tensor, policy: BadIndices, pool: Po
     Ok(output)
 }
 
-struct GatherNd(BadIndices);
+pub struct GatherNd(pub BadIndices);
 
 impl Op for GatherNd {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {

@@ -87,7 +87,7 @@ pub(crate) fn picked_shape(params: &[Dim], indices: &[Dim]) -> Result<PartialSha
 }
 
 /// Tuples of leading coordinates, as the rows of a matrix.
-pub(crate) struct Tuples {
+pub struct Tuples {
     /// An int64 row for each tuple, or -1 for one that is ignored.
     pub rows: Tensor,
     pub row_len: usize,
@@ -95,7 +95,7 @@ pub(crate) struct Tuples {
 
 impl Tuples {
     /// The shapes have passed [`picked_shape`].
-    pub fn new(indices: &Tensor, shape: &[usize], policy: BadIndices) -> Result<Self> {
+    pub(crate) fn new(indices: &Tensor, shape: &[usize], policy: BadIndices) -> Result<Self> {
         let (&depth, outer) = indices.shape().split_last().unwrap_or((&0, &[]));
         let (limits, slice) = shape.split_at(depth);
         let mut rows = Tensor::zeros(DType::I64, outer)?;

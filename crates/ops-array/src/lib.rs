@@ -5,7 +5,9 @@ mod backward;
 pub mod band;
 mod bitcast;
 pub mod blocks;
+pub mod combine;
 mod diagonal;
+pub mod edit;
 pub mod fill;
 pub mod gather;
 pub mod identity;
@@ -20,7 +22,7 @@ pub mod repeat;
 pub mod reshape;
 pub mod reverse;
 pub mod row;
-mod scatter;
+pub mod scatter;
 pub mod search;
 pub mod sequence;
 pub mod shape;
@@ -49,6 +51,7 @@ pub static FAMILIES: &[&[OpType]] = &[
     bitcast::OPS,
     blocks::OPS,
     diagonal::OPS,
+    edit::OPS,
     fill::OPS,
     gather::OPS,
     identity::OPS,

@@ -1,25 +1,30 @@
-//! Ops that write slices by index.
+//! Ops that write slices by index. Updates of one slice apply in their order.
 
 use tenrill_graph::prelude::*;
 
+use crate::combine::{Combine, Destinations};
+use crate::edit::{Edit, Edited};
 use crate::indices::{BadIndices, Tuples, picked_shape};
-use crate::operands;
 use crate::strided::filled;
 use crate::ungather::widened;
+use crate::{broadcast_to, operands};
+
+const TENSOR_SCATTER: &str = "(tensor: T, indices: Tindices, updates: T) -> (output: T) \
+    where T: type; Tindices: {indices}; bad_indices_policy: string = ''";
 
 pub const OPS: &[OpType] = &[
     op!(
         "ScatterNd",
         "(indices: Tindices, updates: T, shape: Tindices) -> (output: T) \
          where T: type; Tindices: {indices, int16}; bad_indices_policy: string = ''",
-        |node| ScatterNd(BadIndices::of(node)?)
+        |node| ScatterNd(ScatterSlices::new(node, Combine::Add)?)
     )
     .gradient(|b| gradients![b => (), b.call("GatherNd").input(b.grad()).input(b.input(0))]),
     op!(
         "TensorScatterUpdate",
         "(tensor: T, indices: Tindices, updates: T) -> (output: T) \
          where T: type; Tindices: {indices, int16, uint16}; bad_indices_policy: string = ''",
-        |node| TensorScatterUpdate(BadIndices::of(node)?)
+        |node| Edited::new(ScatterSlices::new(node, Combine::Replace)?)
     )
     .gradient(|b| {
         gradients![b =>
@@ -28,34 +33,81 @@ pub const OPS: &[OpType] = &[
             b.call("GatherNd").input(b.grad()).input(widened(b.input(1))),
         ]
     }),
+    op!("TensorScatterAdd", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Add)?)),
+    op!("TensorScatterSub", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Sub)?)),
+    op!("TensorScatterMin", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Min)?)),
+    op!("TensorScatterMax", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Max)?)),
+    op!(
+        "ScatterNdNonAliasingAdd",
+        "(input: T, indices: Tindices, updates: T) -> (output: T) \
+         where T: {floats, integers, complex, quantized, bool}; Tindices: {indices}; bad_indices_policy: string = ''",
+        |node| Edited::new(ScatterSlices::new(node, Combine::Add)?)
+    ),
 ];
 
-/// The rows of a tensor of this shape that the updates go to.
-fn destinations(shape: &[usize], indices: &Tensor, updates: &Tensor, policy: BadIndices) -> Result<Tuples> {
-    let expected = picked_shape(Dim::slice(shape), Dim::slice(indices.shape()))?;
-    ensure!(
-        !shape.is_empty() && expected.admits(updates.shape()),
-        "indices of shape {:?} into {shape:?} need updates of shape {expected:?}, not {:?}",
-        indices.shape(),
-        updates.shape()
-    );
-    ensure!(!shape.contains(&0) || indices.len() + updates.len() == 0, "cannot scatter into the empty shape {shape:?}");
-    Tuples::new(indices, shape, policy)
+fn scatter(combine: Combine, target: &mut Tensor, tuples: &Tuples, updates: &Tensor, pool: Pool) -> Result<()> {
+    combine.rows(target, Some(Destinations { rows: tuples.rows.values()?, row_len: tuples.row_len }), updates, pool)
 }
 
-/// Applies each update to its row, in order.
-fn apply<C: Cell>(target: &mut Tensor, tuples: &Tuples, updates: &Tensor, update: impl Fn(&mut C, &C)) -> Result<()> {
-    let (target, len) = (target.cells_mut::<C>()?, tuples.row_len.max(1));
-    for (&row, values) in tuples.rows.values::<i64>()?.iter().zip(updates.cells::<C>()?.chunks_exact(len)) {
-        if let Ok(row) = usize::try_from(row) {
-            target[row * len..][..len].iter_mut().zip(values).for_each(|(slot, value)| update(slot, value));
-        }
+/// Takes tuples of leading coordinates, and a slice for each.
+pub struct ScatterSlices {
+    combine: Combine,
+    policy: BadIndices,
+}
+
+impl ScatterSlices {
+    pub fn new(node: &Setup, combine: Combine) -> Result<Self> {
+        Ok(Self { combine, policy: BadIndices::of(node)? })
     }
-    Ok(())
+}
+
+impl Edit for ScatterSlices {
+    fn apply(&self, target: &mut Tensor, operands: &[&Tensor], pool: Pool) -> Result<()> {
+        let (shape, indices, updates) = (target.shape(), operands[0], operands[1]);
+        let expected = picked_shape(Dim::slice(shape), Dim::slice(indices.shape()))?;
+        ensure!(
+            !shape.is_empty() && expected.admits(updates.shape()),
+            "indices of shape {:?} into {shape:?} need updates of shape {expected:?}, not {:?}",
+            indices.shape(),
+            updates.shape()
+        );
+        ensure!(
+            !shape.contains(&0) || indices.len() + updates.len() == 0,
+            "cannot scatter into the empty shape {shape:?}"
+        );
+        let tuples = Tuples::new(indices, shape, self.policy)?;
+        scatter(self.combine, target, &tuples, updates, pool)
+    }
+}
+
+/// The rows of a tensor of this shape that `indices` name, if they all exist and `updates` is their shape.
+pub fn checked_rows(shape: &[usize], indices: &Tensor, updates: &[usize]) -> Result<Tuples> {
+    let expected = rows_shape(shape, indices)?;
+    ensure!(*updates == *expected, "the updates of {shape:?} must have shape {expected:?}, not {updates:?}");
+    Tuples::new(&indices.view(0, &[indices.len(), 1])?, shape, BadIndices::Fail)
+}
+
+fn rows_shape(shape: &[usize], indices: &Tensor) -> Result<Shape> {
+    let row = shape.get(1..).ok_or_else(|| error!("a scalar has no rows to update"))?;
+    Ok(indices.shape().iter().chain(row).copied().collect())
+}
+
+/// Takes indices along the first axis, and a row for each or one scalar for all.
+pub struct ScatterRows(pub Combine);
+
+impl Edit for ScatterRows {
+    fn apply(&self, target: &mut Tensor, operands: &[&Tensor], pool: Pool) -> Result<()> {
+        let (indices, mut updates) = (operands[0], operands[1].clone());
+        if updates.rank() == 0 {
+            updates = broadcast_to(&updates, &rows_shape(target.shape(), indices)?, pool)?;
+        }
+        let tuples = checked_rows(target.shape(), indices, updates.shape())?;
+        scatter(self.0, target, &tuples, &updates, pool)
+    }
 }
 
 /// Sums the updates into zeros.
-struct ScatterNd(BadIndices);
+struct ScatterNd(ScatterSlices);
 
 impl Op for ScatterNd {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
@@ -63,36 +115,9 @@ impl Op for ScatterNd {
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        let (updates, dtype) = (&inputs[1], inputs[1].dtype());
-        let mut output = filled(dtype, &Dim::concrete(&operands::vector(&inputs[2], "shape")?)?, None, host.pool())?;
-        let tuples = destinations(output.shape(), &inputs[0], updates, self.0)?;
-        match dtype {
-            DType::Bool => apply::<u8>(&mut output, &tuples, updates, |any, &flag| *any |= flag),
-            DType::String => {
-                apply::<ByteString>(&mut output, &tuples, updates, |text, more| text.extend_from_slice(more))
-            }
-            _ if dtype.is_integer() => for_dtype!(dtype, T in integers => {
-                apply::<T>(&mut output, &tuples, updates, |sum, &term| *sum = sum.wrapping_add(term))
-            }),
-            _ => for_dtype!(dtype, T in [f32, f64, f16, bf16, Complex32, Complex64] => {
-                apply::<T>(&mut output, &tuples, updates, |sum, &term| *sum += term)
-            }),
-        }?;
-        Ok(outputs![output])
-    }
-}
-
-struct TensorScatterUpdate(BadIndices);
-
-impl Op for TensorScatterUpdate {
-    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        Ok(facts![inputs[0].like()])
-    }
-
-    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        let tuples = destinations(inputs[0].shape(), &inputs[1], &inputs[2], self.0)?;
-        let mut output = inputs.take(0);
-        for_cell!(output.dtype(), C => apply::<C>(&mut output, &tuples, &inputs[2], C::clone_from))?;
+        let shape = Dim::concrete(&operands::vector(&inputs[2], "shape")?)?;
+        let mut output = filled(inputs[1].dtype(), &shape, None, host.pool())?;
+        self.0.apply(&mut output, &[&inputs[0], &inputs[1]], host.pool())?;
         Ok(outputs![output])
     }
 }

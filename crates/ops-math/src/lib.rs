@@ -27,7 +27,7 @@ pub use formula::Formula;
 pub use reduce::{Reduce, Reduction, sum};
 pub use select::{ClipByValue, Select};
 pub use softmax::{Softmax, softmax_gradient};
-pub use sums::{AddN, BiasAdd, BiasAddGrad};
+pub use sums::{ADD_N, AddN, BiasAdd, BiasAddGrad};
 pub use tenrill_kernels::elementwise::{BinaryFn, Comparison, UnaryFn};
 pub use tenrill_kernels::math::Activation;
 pub use unary::Unary;

@@ -8,11 +8,6 @@ use crate::{binary, sum};
 
 pub const OPS: &[OpType] = &[
     op!(
-        "AddN",
-        "(inputs: N * T) -> (sum: T) where N: int >= 1; T: {floats, integers, complex, quantized, variant}; commutative; aggregate",
-        |_| AddN
-    ).gradient(|b| b.each(|_| b.passed(0))),
-    op!(
         "BiasAdd",
         "(value: T, bias: T) -> (output: T) where T: {floats, integers, complex, quantized}; data_format: {'NHWC', 'NCHW'} = 'NHWC'",
         |node| BiasAdd { channels_first: node.get::<&str>("data_format")? == "NCHW" }
@@ -31,6 +26,13 @@ bias = bias.reshape(Array::concat([bias.dynamic_shape(), ones.output()], 0))?; }
 gradients![b => bias.broadcast_to(whole.dynamic_shape())] }),
 ];
 
+/// It is registered by `tenrill-ops-state`, which adds variants.
+pub const ADD_N: OpType = op!(
+        "AddN",
+        "(inputs: N * T) -> (sum: T) where N: int >= 1; T: {floats, integers, complex, quantized, variant}; commutative; aggregate",
+        |_| AddN
+    ).gradient(|b| b.each(|_| b.passed(0)));
+
 pub struct AddN;
 
 impl Op for AddN {
@@ -43,7 +45,6 @@ impl Op for AddN {
         for input in inputs.iter() {
             ensure!(input.shape() == shape, "the inputs must have one shape, not {shape:?} and {:?}", input.shape());
         }
-        ensure!(dtype != DType::Variant || inputs.len() == 1, Unimplemented, "variants cannot be added");
         if computing_dtype(dtype) != dtype {
             return run_in(computing_dtype(dtype), inputs.len(), self, inputs, host.pool());
         }

@@ -5,10 +5,12 @@ pub mod assert;
 pub mod collection;
 pub mod control;
 mod files;
+mod optimizer;
 pub mod random;
 mod replicas;
 mod table;
 pub mod variable;
+mod variable_edits;
 pub mod variable_ops;
 
 use tenrill_graph::OpType;
@@ -17,8 +19,13 @@ pub static FAMILIES: &[&[OpType]] = &[
     assert::OPS,
     control::OPS,
     variable_ops::OPS,
+    variable_edits::OPS,
+    optimizer::OPS,
     collection::array::OPS,
     collection::list::OPS,
+    collection::optional::OPS,
+    collection::stack::OPS,
+    collection::variant::OPS,
     files::OPS,
     random::OPS,
     random::choice::OPS,

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tenrill_graph::prelude::*;
 
 /// A variable that changed under this many compilations is no longer compiled in as a constant.
@@ -90,9 +90,29 @@ impl Variable {
         state.value = Value::Unset;
         let result = change(&mut value);
         state.value = value.map_or(Value::Unset, Value::Plain);
+        self.count_write(state);
+        result
+    }
+
+    fn count_write(&self, state: &mut State) {
         state.thaws += u32::from(std::mem::take(&mut state.is_frozen));
         self.version.fetch_add(1, Ordering::Release);
-        result
+    }
+
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        Locked { variable: self, state: self.state.lock() }
+    }
+
+    /// Locks by address, so that two ops that share variables cannot each wait for the other.
+    pub(crate) fn lock_all<'a>(variables: &[&'a Self]) -> Result<SmallVec<[Locked<'a>; 4]>> {
+        let mut order: SmallVec<[_; 4]> = variables.iter().copied().enumerate().collect();
+        order.sort_unstable_by_key(|&(_, variable)| std::ptr::from_ref(variable));
+        if let Some(pair) = order.windows(2).find(|pair| std::ptr::eq(pair[0].1, pair[1].1)) {
+            bail!("variable {} is given twice", pair[0].1.name);
+        }
+        let mut locked: SmallVec<[_; 4]> = order.into_iter().map(|(at, variable)| (at, variable.lock())).collect();
+        locked.sort_unstable_by_key(|&(position, _)| position);
+        Ok(locked.into_iter().map(|(_, variable)| variable).collect())
     }
 
     /// The value, for use as a constant while the snapshot is current. `None` if it is unset or keeps changing.
@@ -105,6 +125,24 @@ impl Variable {
         state.is_frozen = value.is_some();
         drop(state);
         Ok(value.map(|value| (value, Snapshot { variable: self, version })))
+    }
+}
+
+/// A variable that nothing else can read or write for now.
+pub(crate) struct Locked<'a> {
+    variable: &'a Variable,
+    state: MutexGuard<'a, State>,
+}
+
+impl Locked<'_> {
+    /// The value, to change in place. Tensors that were read before keep theirs.
+    pub fn value_mut(&mut self, dtype: DType) -> Result<&mut Tensor> {
+        let value = self.state.value.to_tensor()?;
+        self.variable.expect(value.as_ref(), Some(dtype))?;
+        self.variable.count_write(&mut self.state);
+        self.state.value = value.map_or(Value::Unset, Value::Plain);
+        let Value::Plain(tensor) = &mut self.state.value else { unreachable!("the value is set") };
+        Ok(tensor)
     }
 }
 

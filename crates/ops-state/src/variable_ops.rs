@@ -1,22 +1,16 @@
 //! Ops on variables. A reference variable is passed as a handle too, so both kinds share them.
 
 use tenrill_graph::prelude::*;
-use tenrill_ops_array::gather::{Gather, gather};
+use tenrill_ops_array::gather::{Gather, GatherNd, gather};
+use tenrill_ops_array::indices::BadIndices;
 use tenrill_ops_array::shape::Measure;
 use tenrill_ops_array::ungather::{picked_rows, ungather};
-use tenrill_ops_math::{BinaryFn, binary};
 
 use crate::variable::Variable;
-
-/// The `shared_name` that asks for a new variable each time.
-const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 const REFERENCE: &str = "() -> (ref: ref dtype) where shape: shape; dtype: type; container: string = ''; \
                          shared_name: string = ''; stateful";
 const READ: &str = "(resource: resource) -> (value: dtype) where dtype: type; stateful";
-const UPDATE: &str = "(resource: resource, value: dtype) -> () where dtype: type; stateful";
-const UPDATE_REFERENCE: &str = "(ref: ref T, value: T) -> (output_ref: ref T) where \
-                                T: {floats, integers, complex, quantized}; use_locking: bool = false";
 
 pub const OPS: &[OpType] = &[
     op!("Variable", REFERENCE, |node| Handle::new(node)?),
@@ -43,6 +37,11 @@ pub const OPS: &[OpType] = &[
     )
     .gradient(gathered_gradient),
     op!(
+        "ResourceGatherNd",
+        "(resource: resource, indices: Tindices) -> (output: dtype) where dtype: type; Tindices: {indices}; stateful",
+        |node| ReadVariable { dtype: Some(node.get("dtype")?), then: Some(Arc::new(GatherNd(BadIndices::Fail))) }
+    ),
+    op!(
         "VariableShape",
         "(input: resource) -> (output: out_type) where out_type: {indices} = int32; stateful",
         |node| ReadVariable { dtype: None, then: Some(Arc::new(Measure::Shape(node.get("out_type")?))) }
@@ -64,10 +63,6 @@ pub const OPS: &[OpType] = &[
          use_locking: bool = true; allows_uninitialized_input",
         |node| Write { change: Change::Set { keeps_shape: node.get("validate_shape")? }, is_ref: true }
     ),
-    op!("AssignAddVariableOp", UPDATE, |_| Write { change: Change::Combine(BinaryFn::Add), is_ref: false }),
-    op!("AssignSubVariableOp", UPDATE, |_| Write { change: Change::Combine(BinaryFn::Sub), is_ref: false }),
-    op!("AssignAdd", UPDATE_REFERENCE, |_| Write { change: Change::Combine(BinaryFn::Add), is_ref: true }),
-    op!("AssignSub", UPDATE_REFERENCE, |_| Write { change: Change::Combine(BinaryFn::Sub), is_ref: true }),
     op!("DestroyResourceOp", "(resource: resource) -> () where ignore_lookup_error: bool = true; stateful", |node| {
         Write { change: Change::Unset { must_exist: !node.get::<bool>("ignore_lookup_error")? }, is_ref: false }
     }),
@@ -90,7 +85,7 @@ impl Handle {
         // The first version of the op wrote an unknown shape as a scalar's.
         let is_vague = node.signature.name == "Variable" && declared.dims().is_some_and(<[Dim]>::is_empty);
         let declared = if is_vague { PartialShape::UNKNOWN } else { declared };
-        let is_named = node.get::<&str>("shared_name")? != ANONYMOUS;
+        let is_named = node.get::<&str>("shared_name")? != tenrill_graph::Handle::ANONYMOUS;
         let variable = is_named.then(|| node.shared(|name| Ok(Variable::new(name, declared.clone())))).transpose()?;
         let fact = if is_ref { Fact::new(declared.clone()) } else { Fact::holding(declared.clone()) };
         let handle = variable.map(|variable| Tensor::from_object(DType::Resource, variable));
@@ -198,12 +193,11 @@ struct Write {
 #[derive(Clone, Copy)]
 enum Change {
     Set { keeps_shape: bool },
-    Combine(BinaryFn),
     Unset { must_exist: bool },
 }
 
 impl Write {
-    fn apply(&self, variable: &Variable, stored: &mut Option<Tensor>, value: Option<Tensor>, pool: Pool) -> Result<()> {
+    fn apply(&self, variable: &Variable, stored: &mut Option<Tensor>, value: Option<Tensor>) -> Result<()> {
         match (self.change, value) {
             (Change::Set { keeps_shape }, Some(value)) => {
                 let shape = match stored {
@@ -221,17 +215,6 @@ impl Write {
                 // The value may be a feed, whose memory its owner can change after the run.
                 *stored = Some(value.into_exclusive()?);
             }
-            (Change::Combine(function), Some(value)) => {
-                let current = variable.expect(stored.as_ref(), Some(value.dtype()))?;
-                ensure!(
-                    current.shape() == value.shape(),
-                    "cannot update a variable of shape {:?} by {:?}",
-                    current.shape(),
-                    value.shape()
-                );
-                // The stored tensor stays, so that a failure loses nothing; the result can reuse the operand's buffer.
-                *stored = Some(binary(function, current.clone(), value, pool)?);
-            }
             (change, _) => {
                 let must_exist = matches!(change, Change::Unset { must_exist: true });
                 ensure!(stored.take().is_some() || !must_exist, NotFound, "the variable does not exist");
@@ -246,10 +229,10 @@ impl Op for Write {
         Ok(if self.is_ref { facts![inputs[1].like()] } else { facts![] })
     }
 
-    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
         let value = (inputs.len() > 1).then(|| inputs.take(1));
         let variable: &Variable = inputs[0].object()?;
-        variable.update(|stored| self.apply(variable, stored, value, host.pool()))?;
+        variable.update(|stored| self.apply(variable, stored, value))?;
         Ok(if self.is_ref { outputs![inputs.take(0)] } else { outputs![] })
     }
 

@@ -1,10 +1,9 @@
 //! Tensor arrays: sequences behind a resource handle, in which each item is written once. A `flow` scalar, passed from
 //! each op to the next, orders them.
 
-use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxHashSet;
 use tenrill_graph::prelude::*;
 
+use super::array_state::{Rules, TensorArray, lock};
 use super::{Sequence, index_vector, indexed_rows, row_shape, scalar_index, size, split, stacked};
 
 pub const OPS: &[OpType] = &[
@@ -49,63 +48,19 @@ pub const OPS: &[OpType] = &[
     ),
     op!("TensorArraySizeV3", "(handle: resource, flow_in: float32) -> (size: int32) where stateful", |_| Size),
     op!("TensorArrayCloseV3", "(handle: resource) -> () where stateful", |_| Close),
+    op!(
+        "TensorArrayGradV3",
+        "(handle: resource, flow_in: float32) -> (grad_handle: resource, flow_out: float32) \
+         where source: string; stateful",
+        |node| Gradient { source: node.get::<&str>("source")?.into() }
+    ),
+    op!(
+        "TensorArrayGradWithShape",
+        "(handle: resource, flow_in: float32, shape_to_prepend: int32) -> (grad_handle: resource, flow_out: float32) \
+         where source: string; stateful",
+        |node| Gradient { source: node.get::<&str>("source")?.into() }
+    ),
 ];
-
-#[derive(Clone, Copy)]
-struct Rules {
-    grows: bool,
-    clear_after_read: bool,
-    identical_shapes: bool,
-}
-
-struct TensorArray {
-    items: Sequence,
-    rules: Rules,
-    /// The positions that were read and then cleared to save memory.
-    cleared: FxHashSet<usize>,
-    closed: bool,
-}
-
-fn lock(handle: &Tensor) -> Result<MutexGuard<'_, TensorArray>> {
-    let array = handle.object::<Mutex<TensorArray>>()?.lock();
-    ensure!(!array.closed, "the array is closed");
-    Ok(array)
-}
-
-impl TensorArray {
-    fn write(&mut self, index: i32, item: Tensor) -> Result<()> {
-        if self.rules.grows {
-            self.items.grow_to(index);
-        }
-        let position = self.items.position(index)?;
-        let fresh = self.items.get(position).is_none() && !self.cleared.contains(&position);
-        ensure!(fresh, "item {index} was already written");
-        let shape = self.rules.identical_shapes.then(|| item.shape().into());
-        self.items.set(position, item)?;
-        if let Some(shape) = shape {
-            self.items.item_shape = shape;
-        }
-        Ok(())
-    }
-
-    /// Runs `read`, which uses the items at `positions`, and clears those if the rules say so.
-    fn consume<T>(
-        &mut self,
-        dtype: DType,
-        positions: impl Iterator<Item = usize> + Clone,
-        read: impl FnOnce(&Sequence) -> Result<T>,
-    ) -> Result<T> {
-        self.items.check_dtype(dtype)?;
-        if !self.rules.clear_after_read {
-            return read(&self.items);
-        }
-        for position in positions.clone() {
-            let first_read = self.cleared.insert(position);
-            ensure!(first_read, "item {position} was cleared when it was read; set clear_after_read to false");
-        }
-        read(&self.items).inspect(|_| positions.for_each(|position| self.items.unset(position)))
-    }
-}
 
 struct New {
     dtype: DType,
@@ -119,6 +74,7 @@ impl New {
             grows: node.get("dynamic_size")?,
             clear_after_read: node.get("clear_after_read")?,
             identical_shapes: node.get("identical_element_shapes")?,
+            sums_writes: false,
         };
         Ok(Self { dtype: node.get("dtype")?, item_shape: node.get("element_shape")?, rules })
     }
@@ -131,8 +87,7 @@ impl Op for New {
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
         let items = Sequence::new(self.dtype, self.item_shape.clone(), size(&inputs[0])?);
-        let array = TensorArray { items, rules: self.rules, cleared: FxHashSet::default(), closed: false };
-        Ok(outputs![Tensor::from_object(DType::Resource, Arc::new(Mutex::new(array))), Tensor::scalar(0f32)])
+        Ok(outputs![TensorArray::new(items, self.rules).into_handle(), Tensor::scalar(0f32)])
     }
 
     fn effect(&self) -> Effect {
@@ -151,17 +106,17 @@ impl Op for Write {
         Ok(facts![inputs[3].like()])
     }
 
-    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        let mut array = lock(&inputs[0])?;
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        let (mut array, pool) = (lock(&inputs[0])?, host.pool());
         match self {
-            Self::One => array.write(scalar_index(&inputs[1])?, inputs[2].clone())?,
+            Self::One => array.write(scalar_index(&inputs[1])?, inputs[2].clone(), pool)?,
             Self::Scatter => {
-                indexed_rows(&inputs[2], &inputs[1])?.try_for_each(|(index, row)| array.write(index, row?))?
+                indexed_rows(&inputs[2], &inputs[1])?.try_for_each(|(index, row)| array.write(index, row?, pool))?
             }
             Self::Split => {
                 let (pieces, len) = (split(&inputs[1], &inputs[2])?, array.items.len());
                 ensure!(pieces.len() >= len, "there are {} lengths for {len} items", pieces.len());
-                (0..).zip(pieces).try_for_each(|(index, piece)| array.write(index, piece))?;
+                (0..).zip(pieces).try_for_each(|(index, piece)| array.write(index, piece, pool))?;
             }
         }
         Ok(outputs![inputs[3].clone()])
@@ -251,6 +206,26 @@ impl Op for Size {
     }
 }
 
+struct Gradient {
+    source: String,
+}
+
+impl Op for Gradient {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::scalar(), inputs[1].like()])
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let leading = inputs.iter().nth(2).map(Tensor::integers).transpose()?;
+        let leading = Dim::concrete(&leading.into_iter().flatten().map(Dim::new).collect::<Dims>())?;
+        Ok(outputs![lock(&inputs[0])?.gradient(&self.source, &leading), inputs[1].clone()])
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+}
+
 struct Close;
 
 impl Op for Close {
@@ -259,9 +234,7 @@ impl Op for Close {
     }
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        let mut array = lock(&inputs[0])?;
-        array.items.resize(0);
-        array.closed = true;
+        lock(&inputs[0])?.close();
         Ok(outputs![])
     }
 

@@ -117,6 +117,18 @@ pub struct TensorList {
     max_len: Option<usize>,
 }
 
+impl TensorList {
+    pub(super) fn items(handle: &Tensor) -> Result<&Sequence> {
+        Ok(&list(handle)?.items)
+    }
+
+    /// A copy of a list, changed.
+    pub(super) fn changed(handle: &Tensor, change: impl FnOnce(&mut Sequence) -> Result<()>) -> Result<Tensor> {
+        let mut copy = handle.clone();
+        change(&mut list_mut(&mut copy)?.items).map(|()| copy)
+    }
+}
+
 fn new_list(items: Sequence, max_len: Option<usize>) -> Result<Outputs> {
     Ok(outputs![Tensor::from_object(DType::Variant, Arc::new(TensorList { items, max_len }))])
 }

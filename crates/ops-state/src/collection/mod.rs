@@ -1,8 +1,12 @@
-//! Sequences of tensors: lists, which are values, and the older arrays, which are resources.
+//! Collections of tensors: lists and optionals, which are values, and the older arrays and stacks, which are resources.
 
 pub mod array;
+mod array_state;
 pub mod list;
+pub(crate) mod optional;
 mod sequence;
+pub(crate) mod stack;
+pub(crate) mod variant;
 
 use sequence::Sequence;
 use tenrill_graph::prelude::*;

@@ -29,6 +29,31 @@ impl Sequence {
         self.len
     }
 
+    pub(super) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub(super) fn set_items(&self) -> impl Iterator<Item = (usize, &Tensor)> {
+        self.items.iter().enumerate().filter_map(|(position, item)| Some((position, item.as_ref()?)))
+    }
+
+    /// Replaces each item that is set by `change` of it, which has its dtype and shape.
+    pub(super) fn replace_each(&mut self, change: &dyn Fn(&Tensor) -> Result<Tensor>) -> Result<()> {
+        self.items.iter_mut().flatten().try_for_each(|item| change(item).map(|changed| *item = changed))
+    }
+
+    /// Takes the items that are set in `other`. Where this has one too, it takes `combine` of both.
+    pub(super) fn merge(&mut self, other: &Self, combine: &dyn Fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<()> {
+        self.check_dtype(other.dtype)?;
+        ensure!(self.len == other.len, "the lists have {} and {} items", self.len, other.len);
+        self.item_shape = self.item_shape.merge(&other.item_shape)?;
+        self.items.iter().flatten().try_for_each(|item| check_shape(item, &self.item_shape))?;
+        for (position, item) in other.set_items() {
+            self.set(position, self.get(position).map_or(Ok(item.clone()), |own| combine(own, item))?)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn resize(&mut self, len: usize) {
         self.items.truncate(len);
         self.len = len;
