@@ -1,14 +1,17 @@
-//! Control flow, variables, collections, tables, random streams and checkpoints.
+//! Control flow, variables and optimizers, collections, queues, collectives, tables, random streams and checkpoints.
 #![forbid(unsafe_code)]
 
 pub mod assert;
 pub mod collection;
+pub mod collective;
 pub mod control;
 mod files;
 mod optimizer;
+mod queue;
 pub mod random;
 mod replicas;
 mod table;
+mod transfer;
 pub mod variable;
 mod variable_edits;
 pub mod variable_ops;
@@ -26,9 +29,12 @@ pub static FAMILIES: &[&[OpType]] = &[
     collection::optional::OPS,
     collection::stack::OPS,
     collection::variant::OPS,
+    collective::OPS,
     files::OPS,
+    queue::OPS,
     random::OPS,
     random::choice::OPS,
     replicas::OPS,
     table::OPS,
+    transfer::OPS,
 ];

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use tenrill_eager::Context;
+use tenrill_ops::state::collective;
 use tenrill_tensor::{Code, Error, Result};
 
 use crate::boundary::{Text, guard, required};
@@ -89,5 +90,8 @@ extern "C" fn TFE_GetContextId(_: Option<&Context>) -> u64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn TFE_AbortCollectiveOps(context: Option<&Context>, reason: Option<&Status>) {
-    let _ = (context, reason);
+    guard(None, || {
+        let Err(reason) = required(reason)?.to_result() else { return Ok(()) };
+        collective::abort(required(context)?.session().resources(), reason)
+    });
 }
