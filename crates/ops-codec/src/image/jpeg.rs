@@ -12,12 +12,14 @@ use zune_jpeg::{JpegDecoder, JpegScale};
 
 use super::{check_size, with_channels};
 
+type Decoder<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
+
 fn invalid(error: impl Display) -> Error {
     error!("the JPEG image is not valid: {}", error.to_string().trim_end())
 }
 
 /// A decoder that has read the header, and the height, width and number of components in it.
-pub(super) fn open(file: &[u8]) -> Result<(JpegDecoder<ZCursor<&[u8]>>, [usize; 3])> {
+pub(super) fn open(file: &[u8]) -> Result<(Decoder<'_>, [usize; 3])> {
     let largest = usize::from(u16::MAX);
     let options = DecoderOptions::default().set_strict_mode(false).set_max_width(largest).set_max_height(largest);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);

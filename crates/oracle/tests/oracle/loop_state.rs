@@ -1,6 +1,7 @@
 //! What the gradients of loops and branches keep and add up.
 
 use tenrill_oracle::prelude::*;
+use tenrill_proto::{GraphDef, Message};
 
 #[test]
 fn stacks_pop_in_reverse() {
@@ -96,4 +97,24 @@ fn a_fake_parameter_has_its_known_sizes() {
     for declared in [shape(&[2, 3]), shape(&[-1, 3]), unknown_shape()] {
         case("FakeParam").attr("dtype", F32).attr("shape", declared).shapes_only().check();
     }
+}
+
+fn train(version: &str) {
+    let file = std::fs::read(fixture("loop_gradients").join(format!("{version}.pb"))).unwrap();
+    let mut sessions = Sessions::of_graph(&GraphDef::decode(&file[..]).unwrap());
+    sessions.run().target("init").check();
+    for (steps, p) in [(3, true), (3, false), (1, true), (3, true)] {
+        sessions.run().feed("x", f32s(&[steps, 4])).feed("p", p).target("train").check();
+        sessions.run().feed("x", f32s(&[2, 4])).feed("p", p).fetch("loss").tolerance(1e-4).check();
+    }
+}
+
+#[test]
+fn training_through_stacks_and_arrays_follows_tensorflow() {
+    train("v1");
+}
+
+#[test]
+fn training_through_lists_and_optionals_follows_tensorflow() {
+    train("v2");
 }
