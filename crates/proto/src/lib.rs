@@ -7,6 +7,7 @@
 mod peek;
 mod tensor;
 mod text;
+#[allow(clippy::large_enum_variant, reason = "the schemas decide the variants")]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
 }
