@@ -130,10 +130,11 @@ int main(int argc, char** argv) {
   messages_folder = argv[2];
   model_folder = argv[3];
   const bool is_ours = strstr(TF_Version(), "tenrill");
-  int ran = 0, failed = 0;
+  int found = 0, failed = 0;
   for (int i = 0; i < test_count; i++) {
-    if (strcmp(tests[i].file, argv[1]) != 0 || (tests[i].ours_only && !is_ours)) continue;
-    ran++;
+    if (strcmp(tests[i].file, argv[1]) != 0) continue;
+    found++;
+    if (tests[i].ours_only && !is_ours) continue;
     fflush(stdout);
     if (fork() == 0) {
       alarm(PATIENCE_SECONDS);
@@ -148,5 +149,5 @@ int main(int argc, char** argv) {
     wait(&ending);
     if (ending != 0) printf("%s failed, with wait status %d\n", tests[i].name, ending), failed++;
   }
-  return ran > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  return found > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,6 +1,7 @@
 //! `TFE_ContextOptions` and `TFE_Context`.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use tenrill_eager::{Context, ContextOptions, DeviceId, PlacementPolicy};
 use tenrill_graph::DeviceName;
@@ -13,11 +14,19 @@ use crate::device_list::DeviceList;
 use crate::status::Status;
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     inner: ContextOptions,
     /// As it was given: only making the context can say that it is wrong.
     policy: Option<c_int>,
     wants_tfrt: bool,
+}
+
+impl Options {
+    pub fn new_context(&self) -> Result<Arc<Context>> {
+        ensure!(!self.wants_tfrt, Unimplemented, "there is no TFRT runtime");
+        let policy = self.policy.map(read_policy).transpose()?.unwrap_or_default();
+        Ok(Context::new(&ContextOptions { policy, ..self.inner.clone() }))
+    }
 }
 
 fn read_policy(code: c_int) -> Result<PlacementPolicy> {
@@ -65,12 +74,7 @@ extern "C" fn TFE_ContextOptionsSetTfrt(options: Option<&mut Options>, wants_tfr
 
 #[unsafe(no_mangle)]
 extern "C" fn TFE_NewContext(options: Option<&Options>, status: Option<&mut Status>) -> Option<Shared<Context>> {
-    guard(status, || {
-        let options = required(options)?;
-        ensure!(!options.wants_tfrt, Unimplemented, "there is no TFRT runtime");
-        let policy = options.policy.map(read_policy).transpose()?.unwrap_or_default();
-        Ok(Context::new(&ContextOptions { policy, ..options.inner.clone() }).into())
-    })
+    guard(status, || required(options)?.new_context().map(Arc::into))
 }
 
 #[unsafe(no_mangle)]

@@ -16,5 +16,7 @@ mod parallel;
 mod shapes;
 mod shared;
 
+pub use context::Options as ContextOptions;
+pub use handle::read_handles;
 pub use op::Op;
 pub use shared::{Lent, Shared};

@@ -38,7 +38,7 @@ impl<T> Drop for Shared<T> {
 impl<T> Lent<T> {
     /// For C to use while `value` lives.
     #[inline]
-    pub(super) fn of(value: &Arc<T>) -> Self {
+    pub fn of(value: &Arc<T>) -> Self {
         Self(NonNull::new(Arc::as_ptr(value).cast_mut()).expect("an `Arc` is not null"))
     }
 

@@ -13,6 +13,7 @@ mod collectives;
 mod control;
 mod conv;
 mod conv_fusion;
+mod exports;
 mod features;
 mod fourier;
 mod identity;

@@ -1,9 +1,9 @@
 //! The results of a run or a call.
 
 use smallvec::SmallVec;
-use tenrill_tensor::{Result, Tensor, error};
+use tenrill_tensor::{Result, Tensor};
 
-use super::{Signature, listed};
+use super::Signature;
 
 /// A tensor or an array for each output of a signature, in its order.
 #[derive(Clone, Debug)]
@@ -14,10 +14,7 @@ pub struct Outputs<'a, T = Tensor> {
 
 impl<T> Outputs<'_, T> {
     pub fn get(&self, name: &str) -> Result<&T> {
-        self.iter().find(|output| output.0 == name).map(|output| output.1).ok_or_else(|| {
-            let names = listed(self.signature.outputs.iter().map(|output| &output.name));
-            error!("there is no output {name:?}; the outputs are {names}")
-        })
+        self.signature.output_index(name).map(|index| &self.values[index])
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &T)> {

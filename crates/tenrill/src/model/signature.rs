@@ -43,6 +43,17 @@ impl Signature {
         })
     }
 
+    pub fn output(&self, name: &str) -> Result<&TensorSpec> {
+        self.output_index(name).map(|index| &self.outputs[index])
+    }
+
+    pub(super) fn output_index(&self, name: &str) -> Result<usize> {
+        self.outputs.iter().position(|output| output.name == name).ok_or_else(|| {
+            let names = listed(self.outputs.iter().map(|output| &output.name));
+            error!("there is no output {name:?}; the outputs are {names}")
+        })
+    }
+
     /// The input for each name and dtype that is given.
     pub(super) fn match_inputs<'a>(&self, given: impl Iterator<Item = (&'a str, DType)>) -> Result<Few<&TensorSpec>> {
         let mut specs = Few::<&TensorSpec>::new();

@@ -13,7 +13,7 @@ pub use export::Export;
 pub use summary_writer::SummaryWriter;
 use tenrill_proto::{Bytes, Message, SavedModel};
 use tenrill_runtime::saved_model::{BINARY_FILE, TEXT_FILE};
-use tenrill_storage::{FileSystem, Local, replace_folder};
+use tenrill_storage::{FileSystem, Local, path_bytes, path_from_bytes, replace_folder};
 use tenrill_tensor::{Result, ensure};
 
 /// Where a SavedModel's checkpoint is.
@@ -28,6 +28,8 @@ pub(crate) fn write_saved_model(
     meta_graph: Bytes,
     fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
+    let folder = path_bytes(folder).strip_prefix(b"file://").map_or(folder, path_from_bytes);
+    ensure!(!folder.as_os_str().is_empty(), "the name of the folder is empty");
     let is_model = [BINARY_FILE, TEXT_FILE].iter().any(|file| folder.join(file).exists());
     ensure!(
         is_model || fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none()),
