@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import report
-from cases import HOME, TENSORFLOW, Case, Figures, RunError, figures_from
+from cases import HOME, TENSORFLOW, TOLERANCE, Case, Figures, RunError, figures_from
 from peers import PEERS
 from results import RUNNERS, Results, Row, geometric_mean, is_complete, ratios, rounded
 
@@ -119,6 +120,18 @@ def draw(args: argparse.Namespace) -> None:
     print(report.markdown(results), end="")
 
 
+def eager(_: argparse.Namespace) -> None:
+    ours = figures_from(["cargo", "bench", "--quiet", "--locked", "-p", "tenrill", "--bench", "eager_step"], {})
+    command: list[str | Path] = [sys.executable, HERE / "eager_step.py"]
+    modes = [figures_from(command, TENSORFLOW_MODES[mode]) for mode in ("tf", "tf-eigen")]
+    theirs = min(modes, key=lambda figures: figures["run_ms"])
+    if not math.isclose(ours["loss"], theirs["loss"], rel_tol=TOLERANCE):
+        sys.exit(f"the loss is {ours['loss']}, but TensorFlow's is {theirs['loss']}")
+    factor = report.times(theirs["run_ms"] / ours["run_ms"])[0]
+    print(f"one step: Tenrill {rounded(ours['run_ms'])} ms, TensorFlow {rounded(theirs['run_ms'])} ms, {factor}")
+    print(f"memory grew by {ours['growth_mb']:.2f} MB in 10,000 steps")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -136,6 +149,9 @@ def main() -> None:
     command.set_defaults(action=draw)
     command.add_argument("json", type=Path)
     command.add_argument("--svg", type=Path, help="also draw a chart in this file")
+
+    command = commands.add_parser("eager", help="time an eager training step from Rust, beside eager TensorFlow")
+    command.set_defaults(action=eager)
 
     args = parser.parse_args()
     args.action(args)

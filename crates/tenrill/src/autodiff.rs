@@ -1,21 +1,60 @@
 //! Gradients: tapes, forward accumulators, Jacobians, rules of your own, and a check against differences.
 //!
 //! ```
-//! let (x, tape) = (tenrill::array(3f32)?, tenrill::Tape::new());
+//! let tape = tenrill::Tape::new();
+//! let recording = tape.start()?;
+//! let x = tenrill::array(3f32)?;
 //! tape.watch(&x);
-//! let y = tape.record(|| &x * &x)?;
+//! let y = (&x * &x)?;
+//! drop(recording);
 //! assert_eq!(tape.dense_gradient(&y, &x)?.to_scalar::<f32>()?, 6.0);
 //! # Ok::<(), tenrill::Error>(())
 //! ```
 
 pub use tenrill_autodiff::{
-    Accumulator, GradientCheck, Mode, Paused, RULE_ATTR, Recording, Source, Tape, TapeOptions, gradients,
+    Accumulator, GradientCheck, Mode, Paused, RULE_ATTR, Recording, Source, TapeOptions, gradients,
     hessian_vector_product, jacobian, jvp, numerical_gradients,
 };
 pub use tenrill_graph::array::{Backward, Gradients};
 pub use tenrill_graph::gradients;
 
+use crate::context::ensure_default;
 use crate::{Array, Result, Variable};
+
+/// Records ops, to give their gradients. A clone is the same tape.
+// A type of its own, since recording may begin before the first array has made the global context.
+#[derive(Clone)]
+pub struct Tape(tenrill_autodiff::Tape);
+
+impl Tape {
+    /// A tape that gives gradients once, and frees its records as it does.
+    pub fn new() -> Self {
+        Self::with_options(TapeOptions::default())
+    }
+
+    pub fn persistent() -> Self {
+        Self::with_options(TapeOptions { persistent: true, ..Default::default() })
+    }
+
+    pub fn with_options(options: TapeOptions) -> Self {
+        ensure_default();
+        Self(tenrill_autodiff::Tape::with_options(options))
+    }
+}
+
+impl Default for Tape {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl std::ops::Deref for Tape {
+    type Target = tenrill_autodiff::Tape;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
 
 /// Registers a rule for the process. It serves the op or function of that name, and calls whose [`RULE_ATTR`] has it.
 ///

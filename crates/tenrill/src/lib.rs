@@ -28,6 +28,7 @@ mod create;
 mod function;
 mod model;
 pub mod ops;
+mod optimizer;
 mod save;
 mod structure;
 mod variable;
@@ -37,12 +38,13 @@ pub use context::{Context, ParallelDevice, Started, device_of, on_device};
 pub use create::{array, array_of, call, ones, random_normal, random_uniform, zeros};
 pub use function::{Function, cond, while_loop};
 pub use model::{Model, Options, Outputs, Signature, Summary, TensorSpec, inspect};
+pub use optimizer::{Method, Optimizer};
 pub use save::{Export, SummaryWriter, restore_checkpoint, save_checkpoint};
 pub use structure::Structure;
 pub use tenrill_eager::{self as eager, ContextOptions, Executor, PlacementPolicy};
 pub use tenrill_graph::PartialShape;
 pub use tenrill_graph::array::{Arg, Array, Attr, CallBuilder, Entered, Gradient, Literal, Slices};
-pub use tenrill_runtime::{SessionOptions, StepRecord};
+pub use tenrill_runtime::{SessionOptions, StepRecord, metrics};
 pub use tenrill_tensor::{
     Bool, ByteString, Code, Complex32, Complex64, DType, Element, Error, Result, Tensor, bf16, f16,
 };

@@ -7,6 +7,7 @@ mod generated;
 mod interrupted;
 mod models;
 mod saving;
+mod training;
 
 use tenrill::{Array, Code, Result};
 
