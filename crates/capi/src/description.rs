@@ -40,10 +40,10 @@ extern "C" fn TF_FinishOperation<'a>(
     status: Option<&mut Status>,
 ) -> Option<&'a Operation> {
     guard(status, || {
-        let Description { graph, node } = *required(description)?;
-        let graph = required(graph)?;
+        let description = required(description)?;
+        let graph = required(description.graph)?;
         let mut nodes = graph.shared.write();
-        nodes.add(node).map(|id| graph.operation(&nodes, id))
+        nodes.add(description.node).map(|id| graph.operation(&nodes, id))
     })
 }
 

@@ -14,6 +14,8 @@ use crate::consumers::Consumers;
 use crate::operation::Operation;
 use crate::status::Status;
 
+const BLOCK_LEN: usize = 64;
+
 /// C holds one reference, and each session another: operations stay valid after `TF_DeleteGraph` while a session does.
 ///
 /// `shared` is locked before any other field.
@@ -22,8 +24,8 @@ pub struct Graph {
     /// The names of ops and devices that C has asked for.
     pub texts: Interned,
     pub consumers: Mutex<Consumers>,
-    /// Made when C first asks for them, and never dropped or replaced.
-    operations: Mutex<Vec<Option<Arc<Operation>>>>,
+    /// Made a block at a time when C first asks for them, and never dropped or replaced.
+    operations: Mutex<Vec<Option<Arc<[Operation]>>>>,
 }
 
 impl Graph {
@@ -48,11 +50,12 @@ impl Graph {
     /// `nodes` is this graph's, locked.
     pub fn operation(&self, nodes: &tenrill_graph::Graph, id: NodeId) -> &Operation {
         let mut operations = self.operations.lock();
-        operations.resize(nodes.nodes().len(), None);
-        let operation =
-            operations[id].get_or_insert_with(|| Arc::new(Operation::new(self, id, &nodes.nodes()[id].def)));
+        operations.resize(nodes.nodes().len().div_ceil(BLOCK_LEN), None);
+        let (block, place) = (id / BLOCK_LEN, id % BLOCK_LEN);
+        let new_block = || (id - place..id - place + BLOCK_LEN).map(|id| Operation::new(self, id)).collect();
+        let operation: *const Operation = &operations[block].get_or_insert_with(new_block)[place];
         // SAFETY: an operation stays where it is for as long as its graph.
-        unsafe { &*Arc::as_ptr(operation) }
+        unsafe { &*operation }
     }
 }
 

@@ -1,9 +1,9 @@
 //! `TF_Operation`: a node's names, types and edges.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::sync::OnceLock;
 
 use tenrill_graph::{Attrs, Graph as Nodes, Node, NodeId, Output, PortType};
-use tenrill_proto::NodeDef;
 use tenrill_proto::op_def::ArgDef;
 use tenrill_tensor::{Result, ensure, error};
 
@@ -16,7 +16,7 @@ use crate::status::Status;
 pub struct Operation {
     graph: *const Graph,
     id: NodeId,
-    name: CString,
+    name: OnceLock<CString>,
 }
 
 // SAFETY: the pointer stands for a shared reference to the graph, which owns the operation and is `Sync`.
@@ -25,8 +25,12 @@ unsafe impl Send for Operation {}
 unsafe impl Sync for Operation {}
 
 impl Operation {
-    pub fn new(graph: &Graph, id: NodeId, def: &NodeDef) -> Self {
-        Self { graph, id, name: c_string(&def.name) }
+    pub fn new(graph: &Graph, id: NodeId) -> Self {
+        Self { graph, id, name: OnceLock::new() }
+    }
+
+    fn name(&self) -> &CStr {
+        self.name.get_or_init(|| c_string(&self.graph().shared.read().nodes()[self.id].def.name))
     }
 
     pub fn graph(&self) -> &Graph {
@@ -39,7 +43,7 @@ impl Operation {
     pub fn id_in(operation: Option<&Self>, graph: &Graph) -> Result<NodeId> {
         let null = || error!("an operation is null, as TF_GraphOperationByName returns for a name that is not there");
         let operation = operation.ok_or_else(null)?;
-        ensure!(std::ptr::eq(operation.graph, graph), "operation {:?} belongs to another graph", operation.name);
+        ensure!(std::ptr::eq(operation.graph, graph), "operation {:?} belongs to another graph", operation.name());
         Ok(operation.id)
     }
 }
@@ -134,7 +138,7 @@ impl<'a> Port<'a> {
 
 #[unsafe(no_mangle)]
 extern "C" fn TF_OperationName(operation: Option<&Operation>) -> *const c_char {
-    operation.map_or(c"", |operation| &operation.name).as_ptr()
+    operation.map_or(c"", Operation::name).as_ptr()
 }
 
 #[unsafe(no_mangle)]

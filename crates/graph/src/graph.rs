@@ -1,10 +1,11 @@
 //! A graph as its author wrote it. Ops need not be known until a run reaches them.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use tenrill_proto::{NodeDef, OpDef, VersionDef};
 use tenrill_tensor::{Code, Result, ResultExt, bail, ensure, error};
 
-use crate::names::is_valid_name;
+use crate::kinds::Kinds;
+use crate::names::{NameIndex, is_valid_name};
 use crate::shapes::Shapes;
 use crate::view::Views;
 use crate::{Attrs, Library, PortType, Registry};
@@ -45,11 +46,12 @@ impl Node {
 pub struct Graph {
     registry: &'static Registry,
     pub(crate) nodes: Vec<Node>,
-    by_name: FxHashMap<String, NodeId>,
+    by_name: NameIndex,
     /// The first node whose name is illegal, or was taken.
     pub(crate) misnamed: Option<NodeId>,
     /// The first node that was changed to read a later one.
     pub(crate) first_rewired: NodeId,
+    pub(crate) kinds: Kinds,
     pub(crate) shapes: Shapes,
     pub(crate) views: Views,
     pub library: Library,
@@ -65,9 +67,10 @@ impl Graph {
         Self {
             registry,
             nodes: Vec::new(),
-            by_name: FxHashMap::default(),
+            by_name: NameIndex::default(),
             misnamed: None,
             first_rewired: NodeId::MAX,
+            kinds: Kinds::default(),
             shapes: Shapes::default(),
             views: Views::default(),
             library: Library::default(),
@@ -88,12 +91,13 @@ impl Graph {
     }
 
     /// Appends a node unchecked. The caller sees to it that, once it is done, every edge names a node of this graph.
+    #[inline]
     pub fn push(&mut self, node: Node) -> NodeId {
         let id = self.nodes.len();
-        if self.by_name.insert(node.def.name.clone(), id).is_some() {
+        self.nodes.push(node);
+        if !self.by_name.insert(&self.nodes, id) {
             self.misnamed.get_or_insert(id);
         }
-        self.nodes.push(node);
         self.views.publish(id + 1);
         id
     }
@@ -101,16 +105,16 @@ impl Graph {
     /// Runs `build`, which adds nodes under new names. If it fails, they are removed.
     pub fn atomically<T>(&mut self, build: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         // Sessions must not take note of nodes that may yet go.
-        let (count, views) = (self.nodes.len(), std::mem::take(&mut self.views));
+        let (count, was_paused) = (self.nodes.len(), std::mem::replace(&mut self.views.is_paused, true));
         let result = build(self);
         if result.is_err() {
             for (id, node) in (count..).zip(self.nodes.drain(count..)) {
-                self.by_name.remove(&node.def.name);
+                self.by_name.remove(&node.def.name, id);
                 self.shapes.remove(id);
             }
             self.misnamed.take_if(|id| *id >= count);
         }
-        self.views = views;
+        self.views.is_paused = was_paused;
         self.views.publish(self.nodes.len());
         result
     }
@@ -128,7 +132,7 @@ impl Graph {
     }
 
     pub fn find(&self, name: &str) -> Option<NodeId> {
-        self.by_name.get(name).copied()
+        self.by_name.find(&self.nodes, name)
     }
 
     /// The tensor named `node` or `node:index`.

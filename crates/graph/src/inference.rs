@@ -1,5 +1,7 @@
 //! Applying shape rules to a graph as its author wrote it.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use tenrill_kernels::Pool;
 use tenrill_proto::attr_value::Value;
@@ -11,8 +13,10 @@ use crate::{
     Standalone,
 };
 
-/// Larger tensors do not determine shapes, and are not worth computing.
-const MAX_EVALUATED_LEN: usize = 1024;
+/// Larger constants do not determine shapes, and are not worth decoding.
+const MAX_DECODED_LEN: usize = 1024;
+/// A computed value stays with its node, so these are smaller still.
+const MAX_COMPUTED_LEN: usize = 64;
 const MAX_CALL_DEPTH: usize = 16;
 /// How many calls one question may look into.
 const CALL_BUDGET: usize = 1024;
@@ -60,7 +64,7 @@ impl<'a> Inference<'a> {
         while let Some((id, inputs_are_solved)) = pending.pop() {
             let node = &nodes[id];
             if inputs_are_solved {
-                let facts = self.checked_attrs(node).and_then(|attrs| self.infer(node, attrs, known));
+                let facts = self.checked_attrs(node).and_then(|attrs| self.infer(node, attrs, None, known));
                 let mut facts = facts.unwrap_or_default();
                 if self.depth == 0 {
                     self.graph.shapes.add_declared(id, &mut facts);
@@ -85,8 +89,8 @@ impl<'a> Inference<'a> {
         Ok(attrs)
     }
 
-    /// The facts of a node whose attrs are valid, and whose inputs are solved.
-    pub fn infer(&mut self, node: &Node, attrs: Attrs, known: &Known) -> Result<Facts> {
+    /// The facts of a node whose attrs are valid, and whose inputs are solved. `rule` is its op, if that is built.
+    pub fn infer(&mut self, node: &Node, attrs: Attrs, rule: Option<&dyn Op>, known: &Known) -> Result<Facts> {
         let def = &node.def;
         let inputs: SmallVec<[_; 4]> = node.inputs.iter().map(|&input| known.fact(input)).collect();
         match def.op.as_str() {
@@ -102,24 +106,25 @@ impl<'a> Inference<'a> {
             "Const" => {
                 if let Some(Value::Tensor(value)) = attrs.value("value").and_then(|attr| attr.value.as_ref())
                     && let (_, shape) = value.describe()?
-                    && !is_small(&shape)
+                    && !is_within(&shape, MAX_DECODED_LEN)
                 {
                     return Ok([Fact::new(&shape[..])].into());
                 }
             }
             _ => {}
         }
-        let Some(op) = self.build(def, attrs)? else {
+        let built = if rule.is_none() { self.build(def, attrs)? } else { None };
+        let Some(op) = rule.or(built.as_deref()) else {
             return Ok(self.call(&NameAttrList { name: def.op.clone(), attr: def.attr.clone() }, &inputs));
         };
         let facts = op.infer(&inputs)?;
         let is_foldable = !facts.is_empty()
-            && facts.iter().all(|fact| fact.shape.concrete().is_some_and(|shape| is_small(&shape)))
-            && is_pure(&*op, attrs);
+            && facts.iter().all(|fact| fact.shape.concrete().is_some_and(|shape| is_within(&shape, MAX_COMPUTED_LEN)))
+            && is_pure(op, attrs);
         if is_foldable
             && let Some(values) =
                 inputs.iter().zip(attrs.input_types()?).map(|(fact, port)| value(fact, port.dtype)).collect()
-            && let Some(outputs) = fold(&*op, values)
+            && let Some(outputs) = fold(op, values)
         {
             return Ok(outputs.into_iter().map(Fact::of_constant).collect());
         }
@@ -127,7 +132,7 @@ impl<'a> Inference<'a> {
     }
 
     /// `None` if the node calls a function by its name.
-    pub fn build(&self, def: &NodeDef, attrs: Attrs) -> Result<Option<std::sync::Arc<dyn Op>>> {
+    pub fn build(&self, def: &NodeDef, attrs: Attrs) -> Result<Option<Arc<dyn Op>>> {
         let setup = Setup { attrs, name: &def.name, path: &def.name, device: "", resources: &self.resources };
         self.graph.registry().get(&def.op).ok().map(|(op, _)| (op.build)(&setup)).transpose()
     }
@@ -159,8 +164,8 @@ pub(crate) fn fold(op: &dyn Op, inputs: Vec<Tensor>) -> Option<Outputs> {
     op.evaluate(inputs, &Standalone(Pool::SERIAL)).ok()
 }
 
-fn is_small(shape: &[usize]) -> bool {
-    element_count(shape).is_ok_and(|len| len <= MAX_EVALUATED_LEN)
+fn is_within(shape: &[usize], limit: usize) -> bool {
+    element_count(shape).is_ok_and(|len| len <= limit)
 }
 
 /// The tensor that a fact describes in full.

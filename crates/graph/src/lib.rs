@@ -15,6 +15,7 @@ mod handle;
 mod import;
 mod inference;
 mod inputs;
+mod kinds;
 mod library;
 mod names;
 mod new_node;

@@ -4,21 +4,23 @@ use std::collections::btree_map::Entry;
 
 use smallvec::SmallVec;
 use tenrill_proto::attr_value::{ListValue, Value};
-use tenrill_proto::{AttrValue, NodeDef};
+use tenrill_proto::{AttrValue, NodeDef, OpDef};
 use tenrill_tensor::{DType, Error, Result, bail, ensure, error};
 
+use crate::inference::Inference;
+use crate::kinds::{Arguments, Kind, Types};
 use crate::names::{COLOCATION, COLOCATION_MARK, is_valid_name};
-use crate::{AttrMap, Attrs, Facts, Graph, Node, NodeId, Output, PortType, implied_attrs};
+use crate::{AttrMap, Attrs, Graph, Node, NodeId, Output, PortType, implied_attrs};
 
 /// A node for [`Graph::add`], which reports any mistake in it.
 pub struct NewNode {
     node: Node,
-    /// For each argument given so far, its length if it is a list.
-    arguments: SmallVec<[Option<usize>; 4]>,
+    arguments: Arguments,
     mistake: Option<Error>,
 }
 
 impl NewNode {
+    #[inline]
     pub fn new(op: impl Into<String>, name: impl Into<String>) -> Self {
         let def = NodeDef { op: op.into(), name: name.into(), ..Default::default() };
         Self { node: Node { def, ..Default::default() }, arguments: SmallVec::new(), mistake: None }
@@ -34,7 +36,7 @@ impl NewNode {
     /// Gives the next argument, which is a list.
     pub fn input_list(&mut self, inputs: &[Output]) -> &mut Self {
         self.node.inputs.extend(inputs);
-        self.arguments.push(Some(inputs.len()));
+        self.arguments.push(Some(inputs.len().try_into().unwrap_or(u32::MAX)));
         self
     }
 
@@ -94,54 +96,80 @@ fn set_once(attrs: &mut AttrMap, name: &str, value: Option<Value>) -> Result<()>
 
 impl Graph {
     /// Adds a node with the attrs that its inputs imply, or on failure nothing.
+    #[inline]
     pub fn add(&mut self, mut new: NewNode) -> Result<NodeId> {
-        let facts = self.complete(&mut new);
-        let def = &new.node.def;
-        let facts = facts.map_err(|error| error.context(format_args!("node {} ({})", def.name, def.op)))?;
-        let is_valid = is_valid_name(&def.name);
-        let id = self.push(new.node);
-        if !is_valid {
+        let id = self.nodes().len();
+        if let Err(error) = self.complete(&mut new) {
+            self.shapes.forget_from(id);
+            return Err(error.context(format_args!("node {} ({})", new.node.def.name, new.node.def.op)));
+        }
+        if !is_valid_name(&new.node.def.name) {
             self.misnamed.get_or_insert(id);
         }
-        self.shapes.record(id, facts);
-        Ok(id)
+        Ok(self.push(new.node))
     }
 
-    fn complete(&self, new: &mut NewNode) -> Result<Facts> {
+    /// Checks the node that will be the next, and records its outputs' types and shapes.
+    fn complete(&mut self, new: &mut NewNode) -> Result<()> {
         let NewNode { node, arguments, mistake } = new;
         mistake.take().map_or(Ok(()), Err)?;
-        let signature = self.signature(&node.def.op).map_err(|cause| error!("{cause}"))?;
         ensure!(self.find(&node.def.name).is_none(), "the graph already has a node of that name");
+        node.sources().try_for_each(|source| self.node(source).map(drop))?;
+        node.drop_repeated_control_inputs();
+        let mut input_types = Types::new();
+        for &input in &node.inputs {
+            let recorded = self.shapes.recorded_type(input);
+            input_types.push(recorded.map_or_else(|| self.output_type(input).map_err(|cause| error!("{cause}")), Ok)?);
+        }
+
+        let id = self.nodes().len();
+        if let Some(kind) = self.kinds.find(&node.def.op, &node.def.attr, arguments, &input_types) {
+            node.def.attr.clone_from(&kind.attrs);
+            self.infer_next(node, Attrs { signature: kind.signature, given: &node.def.attr }, Some(&*kind.rule))?;
+            self.shapes.record_types(id, &kind.output_types);
+            return Ok(());
+        }
+
+        // Functions can be replaced, and constants and the like are each of their own kind.
+        let registered = self.registry().get(&node.def.op).ok().filter(|_| !node.inputs.is_empty());
+        let reusable = registered.map(|(_, signature)| (signature, node.def.attr.clone()));
+        let signature = self.signature(&node.def.op).map_err(|cause| error!("{cause}"))?;
         if let Some(removal) = &signature.deprecation {
             let version = removal.version;
             ensure!(self.versions.producer < version, Unimplemented, "the op was removed in graph version {version}");
         }
-        node.sources().try_for_each(|source| self.node(source).map(drop))?;
-        node.drop_repeated_control_inputs();
-
-        let (expected, given) = (signature.input_arg.len(), arguments.len());
-        ensure!(expected == given, "expected {expected} inputs or lists of them, got {given}");
-        let mut types = SmallVec::<[PortType; 8]>::new();
-        for &input in &node.inputs {
-            types.push(self.output_type(input).map_err(|cause| error!("{cause}"))?);
-        }
-        let dtypes: SmallVec<[DType; 8]> = types.iter().map(|port| port.dtype).collect();
-        let mut rest = &dtypes[..];
-        for (argument, &list_len) in signature.input_arg.iter().zip(&*arguments) {
-            let is_list = !(argument.number_attr.is_empty() && argument.type_list_attr.is_empty());
-            let kind = if is_list { "a list" } else { "one tensor" };
-            ensure!(is_list == list_len.is_some(), "input {} must be {kind}", argument.name);
-            let own;
-            (own, rest) = rest.split_at(list_len.unwrap_or(1));
-            for (name, value) in implied_attrs(argument, own) {
-                set_once(&mut node.def.attr, name, Some(value))?;
-            }
-        }
-
+        imply_attrs(&mut node.def.attr, signature, arguments, &input_types)?;
         let attrs = Attrs { signature, given: &node.def.attr };
         let has_placeholders = attrs.validate_template()?;
-        let expected = attrs.input_types()?;
-        types.iter().zip(expected).enumerate().try_for_each(|(index, (given, expected))| given.fit(index, expected))?;
-        if has_placeholders { attrs.output_types().map(|_| Facts::new()) } else { self.infer_new(node, attrs) }
+        let pairs = input_types.iter().zip(attrs.input_types()?);
+        pairs.enumerate().try_for_each(|(index, (given, expected))| given.fit(index, expected))?;
+        let output_types = attrs.output_types()?;
+        if has_placeholders {
+            return Ok(());
+        }
+        let rule = reusable.as_ref().and_then(|_| Inference::new(self).build(&node.def, attrs).ok()?);
+        self.infer_next(node, attrs, rule.as_deref())?;
+        if self.registry().contains(&node.def.op) {
+            self.shapes.record_types(id, &output_types);
+        }
+        if let Some(((signature, given), rule)) = reusable.zip(rule) {
+            let (arguments, attrs) = (arguments.clone(), node.def.attr.clone());
+            self.kinds.insert(Kind { signature, given, arguments, input_types, attrs, output_types, rule });
+        }
+        Ok(())
     }
+}
+
+fn imply_attrs(attrs: &mut AttrMap, signature: &OpDef, arguments: &[Option<u32>], types: &[PortType]) -> Result<()> {
+    let (expected, given) = (signature.input_arg.len(), arguments.len());
+    ensure!(expected == given, "expected {expected} inputs or lists of them, got {given}");
+    let mut dtypes = types.iter().map(|port| port.dtype);
+    for (argument, &list_len) in signature.input_arg.iter().zip(arguments) {
+        let is_list = !(argument.number_attr.is_empty() && argument.type_list_attr.is_empty());
+        let kind = if is_list { "a list" } else { "one tensor" };
+        ensure!(is_list == list_len.is_some(), "input {} must be {kind}", argument.name);
+        let own: SmallVec<[DType; 8]> = dtypes.by_ref().take(list_len.unwrap_or(1) as usize).collect();
+        implied_attrs(argument, &own).try_for_each(|(name, value)| set_once(attrs, name, Some(value)))?;
+    }
+    Ok(())
 }

@@ -6,10 +6,11 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenrill_proto::handle_data::ShapeAndType;
 use tenrill_proto::{HandleData, TensorShapeProto};
-use tenrill_tensor::{Code, DType, Result, error};
+use tenrill_tensor::{Code, DType, Result, ensure};
 
 use crate::inference::{Inference, Known};
-use crate::{Attrs, Fact, Facts, Graph, Node, NodeId, Output, PartialShape};
+use crate::kinds::Types;
+use crate::{Attrs, Fact, Facts, Graph, Node, NodeId, Op, Output, PartialShape, PortType};
 
 #[derive(Default)]
 pub(crate) struct Shapes {
@@ -18,6 +19,8 @@ pub(crate) struct Shapes {
     /// What programs claim is behind handles.
     handles: FxHashMap<Output, HandleData>,
     known: Mutex<Known>,
+    /// The output types of the nodes that were built, which is quicker than reading their attrs.
+    types: Vec<Types>,
     /// Every node before this one is known.
     settled: NodeId,
 }
@@ -39,9 +42,19 @@ impl Shapes {
         *self.known.get_mut().slot(id) = Some(facts);
     }
 
+    pub fn record_types(&mut self, id: NodeId, types: &[PortType]) {
+        self.types.resize(id, Types::new());
+        self.types.push(Types::from_slice(types));
+    }
+
+    pub fn recorded_type(&self, output: Output) -> Option<PortType> {
+        self.types.get(output.node)?.get(output.index).copied()
+    }
+
     /// This node and the later ones are inferred again when someone asks.
     pub fn forget_from(&mut self, id: NodeId) {
         self.known.get_mut().forget_from(id);
+        self.types.truncate(id);
         self.settled = self.settled.min(id);
     }
 
@@ -79,14 +92,15 @@ impl Graph {
         known.fact(output).clone()
     }
 
-    /// The facts of a node that is about to be added. What Tenrill cannot do fails only the runs that need it.
-    pub(crate) fn infer_new(&self, node: &Node, attrs: Attrs) -> Result<Facts> {
+    /// Infers the node that will be the next. What Tenrill cannot do fails only the runs that need it.
+    pub(crate) fn infer_next(&self, node: &Node, attrs: Attrs, rule: Option<&dyn Op>) -> Result<()> {
         let (mut known, mut inference) = (self.shapes.known.lock(), Inference::new(self));
         node.inputs.iter().for_each(|input| inference.solve(self.nodes(), &mut known, input.node));
-        inference.infer(node, attrs, &known).or_else(|cause| match cause.code() {
-            Code::InvalidArgument | Code::OutOfRange => Err(error!("{cause}")),
-            _ => Ok(Facts::new()),
-        })
+        match inference.infer(node, attrs, rule, &known) {
+            Ok(facts) => *known.slot(self.nodes().len()) = Some(facts),
+            Err(cause) => ensure!(!matches!(cause.code(), Code::InvalidArgument | Code::OutOfRange), "{cause}"),
+        }
+        Ok(())
     }
 
     /// Adds to what is known of a shape. The nodes that read the tensor already keep their shapes.

@@ -56,17 +56,21 @@ impl View {
 pub(crate) struct Views {
     available: Arc<AtomicUsize>,
     all: Mutex<Vec<Weak<View>>>,
+    /// Whether new nodes are kept from the views for now.
+    pub is_paused: bool,
 }
 
 impl Clone for Views {
     fn clone(&self) -> Self {
-        Self { available: Arc::new(self.available.load(Relaxed).into()), all: Mutex::default() }
+        Self { available: Arc::new(self.available.load(Relaxed).into()), ..Self::default() }
     }
 }
 
 impl Views {
     pub fn publish(&self, node_count: usize) {
-        self.available.store(node_count, Relaxed);
+        if !self.is_paused {
+            self.available.store(node_count, Relaxed);
+        }
     }
 
     fn each_that_has_seen(&self, id: NodeId, keep: impl Fn(&mut Kept)) {
