@@ -175,6 +175,13 @@ impl Graph {
     }
 }
 
+impl Drop for Graph {
+    /// Freed newest first, the nodes' pages stay with glibc's allocator, and the next graph need not fault them in.
+    fn drop(&mut self) {
+        while self.nodes.pop().is_some() {}
+    }
+}
+
 /// Splits `node:index`. A bare name means output 0.
 pub fn split_tensor_name(name: &str) -> (&str, usize) {
     name.rsplit_once(':').and_then(|(node, index)| Some((node, index.parse().ok()?))).unwrap_or((name, 0))

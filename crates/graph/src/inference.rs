@@ -113,7 +113,10 @@ impl<'a> Inference<'a> {
             }
             _ => {}
         }
-        let built = if rule.is_none() { self.build(def, attrs)? } else { None };
+        // As in TensorFlow, attrs that only a kernel objects to fail the run.
+        let Ok(built) = (if rule.is_none() { self.build(def, attrs) } else { Ok(None) }) else {
+            return Ok(Facts::new());
+        };
         let Some(op) = rule.or(built.as_deref()) else {
             return Ok(self.call(&NameAttrList { name: def.op.clone(), attr: def.attr.clone() }, &inputs));
         };

@@ -226,7 +226,9 @@ struct ArgBest {
 impl Op for ArgBest {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
         let Some(dims) = inputs[0].dims() else { return Ok(facts![]) };
-        let Some(axis) = inputs[1].integer() else { return Ok(facts![Fact::of_rank(dims.len().saturating_sub(1))]) };
+        // TensorFlow lets a graph have this op on a scalar, and refuses it only in a run.
+        let axis = inputs[1].integer().filter(|_| !dims.is_empty());
+        let Some(axis) = axis else { return Ok(facts![Fact::of_rank(dims.len().saturating_sub(1))]) };
         let mut shape = Dims::from_slice(dims);
         shape.remove(resolve_axis(axis, dims.len())?);
         Ok(facts![Fact::new(shape)])

@@ -82,6 +82,38 @@ TEST(an_illegal_name_fails_only_a_run) {
   INVALID(compute_anew("fine", 0));
 }
 
+TEST(what_only_a_kernel_objects_to_fails_only_a_run) {
+  constant("x", 1), add("Size", "axis", "x", NULL);
+  OK(add("ArgMax", "position", "x", "axis"));
+  TF_OperationDescription* description = describe("Bucketize", "bucket", "x", NULL);
+  TF_SetAttrFloatList(description, "boundaries", (float[]){2, 1}, 2);
+  OK(finish(description));
+  INVALID(compute_anew("bucket", 0));
+}
+
+TEST(nodes_of_one_op_keep_their_own_attrs_and_shapes) {
+  typed_placeholder("a", TF_FLOAT, DIMS(2, 3)), typed_placeholder("b", TF_FLOAT, DIMS(3, 3));
+  typed_placeholder("c", TF_DOUBLE, DIMS(3, 3));
+  const char* names[] = {"plain", "transposed", "plain_again"};
+  for (int i = 0; i < 3; i++) {
+    TF_OperationDescription* description = describe("MatMul", names[i], "b", i == 1 ? "a" : "b");
+    TF_SetAttrBool(description, "transpose_b", i == 1);
+    OK(finish(description));
+    EXPECT_TEXT(shape_text(names[i]), i == 1 ? "[3,2]" : "[3,3]");
+  }
+  OK(add("MatMul", "first", "a", "b"));
+  INVALID(add("MatMul", "wrong", "b", "a"));
+  INVALID(add("MatMul", "wrong", "b", "c"));
+  EXPECT(TF_OperationOutputType(add("MatMul", "doubles", "c", "c")) == TF_DOUBLE);
+}
+
+TEST(an_old_variable_with_an_empty_shape_takes_any) {
+  TF_OperationDescription* description = describe("Variable", "v", NULL, NULL);
+  TF_SetAttrType(description, "dtype", TF_FLOAT), TF_SetAttrShape(description, "shape", NULL, 0);
+  OK(finish(description));
+  OK(add("MatMul", "product", "v", "v"));
+}
+
 TEST(a_removed_op_is_unimplemented) {
   TF_OperationDescription* description = describe("PlaceholderV2", "x", NULL, NULL);
   TF_SetAttrType(description, "dtype", TF_FLOAT);
