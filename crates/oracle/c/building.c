@@ -55,6 +55,7 @@ TEST(a_wrong_node_is_refused_and_not_left_behind) {
 
 TENRILL_TEST(null_and_foreign_arguments_fail_the_node) {
   const TF_Output x = placeholder("x");
+  TF_Graph* other = graph;
   graph = TF_NewGraph();
   INVALID(add("Neg", "y", "absent", NULL));
   TF_OperationDescription* description = describe("Neg", "y", NULL, NULL);
@@ -70,6 +71,7 @@ TENRILL_TEST(null_and_foreign_arguments_fail_the_node) {
   INVALID(finish(TF_NewOperation(NULL, "NoOp", "y")));
   INVALID(finish(NULL));
   EXPECT_TEXT(outline(), "");
+  TF_DeleteGraph(other);
 }
 
 TEST(an_illegal_name_fails_only_a_run) {

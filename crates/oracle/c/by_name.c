@@ -64,3 +64,25 @@ TEST(a_reset_closes_the_sessions_that_are_open) {
   EXPECT(compute_anew("one", 0) == 1);
   TF_DeleteSessionOptions(options), TF_DeleteSession(newer, status), TF_DeleteDeprecatedSession(session, status);
 }
+
+TEST(tensors_pass_through_a_named_queue) {
+  const TF_DataType dtype = TF_FLOAT;
+  const TF_Output fed = placeholder("arg_tensor_enqueue_7");
+  TF_OperationDescription* description = describe("FIFOQueueV2", "queue", NULL, NULL);
+  TF_SetAttrTypeList(description, "component_types", &dtype, 1);
+  OK(finish(description));
+  description = describe("QueueEnqueueV2", "fifo_queue_enqueue_7", "queue", NULL);
+  TF_AddInputList(description, &fed, 1);
+  OK(finish(description));
+  description = describe("QueueDequeueV2", "fifo_queue_dequeue_7", "queue", NULL);
+  TF_SetAttrTypeList(description, "component_types", &dtype, 1);
+  OK(finish(description));
+  TF_Session* queues = open_session(NULL);
+  TF_Tensor *sent = scalar(5), *received;
+  OK(TF_EnqueueNamedTensor(queues, 7, sent, status));
+  GIVES(TF_INTERNAL, TF_EnqueueNamedTensor(queues, 8, sent, status));
+  OK(received = TF_DequeueNamedTensor(queues, 7, status));
+  EXPECT(first(received) == 5);
+  GIVES(TF_INTERNAL, TF_DequeueNamedTensor(queues, 8, status));
+  TF_DeleteTensor(sent), TF_DeleteTensor(received), TF_DeleteSession(queues, status);
+}
