@@ -14,6 +14,8 @@ pub const OPS: &[OpType] = &[
         .gradient(unchanged),
     op!("Identity", UNARY, |_| Identity).gradient(unchanged),
     op!("Snapshot", UNARY, |_| Identity).gradient(unchanged),
+    op!("DeepCopy", "(x: T) -> (y: T) where T: type; stateful", |_| Identity),
+    op!("GuaranteeConst", "(input: T) -> (output: T) where T: type; stateful", |_| Identity),
     op!("StopGradient", UNARY, |_| Identity).no_gradient(),
     op!("PreventGradient", "(input: T) -> (output: T) where T: type; message: string = ''", |_| Identity).gradient(
         |b| Err(error!(NotFound, "PreventGradient forbids a gradient: {}", String::from_utf8_lossy(b.get("message")?))),

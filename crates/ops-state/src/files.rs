@@ -1,10 +1,10 @@
-//! Ops on files: checkpoints, and reading a whole file.
+//! Ops on files: checkpoints, and reading, writing and finding whole files.
 
 use std::path::Path;
 
 use tenrill_graph::prelude::*;
 use tenrill_storage::checkpoint::{self, Part};
-use tenrill_storage::{path_bytes, path_from_bytes};
+use tenrill_storage::{matching_paths, path_bytes, path_from_bytes};
 
 pub const OPS: &[OpType] = &[
     op!(
@@ -40,6 +40,8 @@ pub const OPS: &[OpType] = &[
     op!("ShardedFilename", "(basename: string, shard: int32, num_shards: int32) -> (filename: string)", |_| ShardName),
     op!("ShardedFilespec", "(basename: string, num_shards: int32) -> (filename: string)", |_| ShardPattern),
     op!("ReadFile", "(filename: string) -> (contents: string)", |_| ReadFile),
+    op!("WriteFile", "(filename: string, contents: string) -> () where stateful", |_| WriteFile),
+    op!("MatchingFiles", "(pattern: string) -> (filenames: string)", |_| MatchingFiles),
 ];
 
 /// The path in a tensor of one string.
@@ -170,6 +172,48 @@ impl Op for ReadFile {
         inputs[0].dims::<0>()?;
         let contents = host.files()?.read(path(&inputs[0])?)?;
         Ok(outputs![Tensor::scalar(ByteString::from_vec(contents.into()))])
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+}
+
+struct WriteFile;
+
+impl Op for WriteFile {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        inputs[0].dims::<0>().context(|| "the file name")?;
+        inputs[1].dims::<0>().context(|| "the contents")?;
+        host.files()?.write(path(&inputs[0])?, &[inputs[1].item::<ByteString>()?])?;
+        Ok(outputs![])
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+}
+
+struct MatchingFiles;
+
+impl Op for MatchingFiles {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![Fact::of_rank(1)])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        ensure!(inputs[0].rank() <= 1, "the patterns must be a scalar or a vector, got shape {:?}", inputs[0].shape());
+        let mut names = Vec::new();
+        for pattern in inputs[0].values::<ByteString>()? {
+            let paths = matching_paths(host.files()?, pattern)?;
+            names.extend(paths.iter().map(|path| ByteString::from_slice(path_bytes(path))));
+        }
+        names.sort();
+        Ok(outputs![Tensor::from_strings(&[names.len()], names)?])
     }
 
     fn effect(&self) -> Effect {

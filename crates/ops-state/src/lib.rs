@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 pub mod assert;
+pub mod calls;
+mod clock;
 pub mod collection;
 pub mod collective;
 pub mod control;
@@ -10,7 +12,8 @@ mod optimizer;
 mod queue;
 pub mod random;
 mod replicas;
-mod table;
+pub mod table;
+mod temporary;
 mod transfer;
 pub mod variable;
 mod variable_edits;
@@ -20,11 +23,14 @@ use tenrill_graph::OpType;
 
 pub static FAMILIES: &[&[OpType]] = &[
     assert::OPS,
+    calls::OPS,
+    clock::OPS,
     control::OPS,
     variable_ops::OPS,
     variable_edits::OPS,
     optimizer::OPS,
     collection::array::OPS,
+    collection::batched::OPS,
     collection::list::OPS,
     collection::optional::OPS,
     collection::stack::OPS,
@@ -37,4 +43,5 @@ pub static FAMILIES: &[&[OpType]] = &[
     replicas::OPS,
     table::OPS,
     transfer::OPS,
+    temporary::OPS,
 ];

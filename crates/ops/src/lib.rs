@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use tenrill_graph::Registry;
 pub use {
-    tenrill_ops_array as array, tenrill_ops_codec as codec, tenrill_ops_data as data, tenrill_ops_math as math,
-    tenrill_ops_media as media, tenrill_ops_nn as nn, tenrill_ops_state as state,
+    tenrill_ops_array as array, tenrill_ops_codec as codec, tenrill_ops_data as data, tenrill_ops_dataset as dataset,
+    tenrill_ops_math as math, tenrill_ops_media as media, tenrill_ops_nn as nn, tenrill_ops_state as state,
 };
 
 pub fn registry() -> &'static Registry {
@@ -15,6 +15,7 @@ pub fn registry() -> &'static Registry {
             array::FAMILIES,
             codec::FAMILIES,
             data::FAMILIES,
+            dataset::FAMILIES,
             math::FAMILIES,
             media::FAMILIES,
             nn::FAMILIES,

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenrill_graph::{FunctionBody, PortType};
+use tenrill_ops::state::calls::Callee;
 use tenrill_ops::state::control::{Control, Selector};
 use tenrill_proto::NameAttrList;
 use tenrill_tensor::{DType, Result, ResultExt, ensure};
 
 use super::body::{Body, Scope};
 use super::liveness::Live;
-use super::ops::RecursiveCall;
 use super::{Edge, Importer};
 use crate::program::{Kind, Loop, Program, Value, Values};
 
@@ -121,7 +121,7 @@ impl Importer<'_> {
         let needs_stages =
             self.level.block != Program::ROOT && self.stages.concurrent_functions.contains(&function.name);
         if let Some(dtypes) = dtypes.filter(|_| needs_stages || self.calls.contains(&function.name)) {
-            let op = RecursiveCall { function: function.clone(), dtypes: dtypes.to_vec() };
+            let op = Callee { function: function.clone(), dtypes: dtypes.to_vec() };
             let arguments: Values = arguments.iter().map(|argument| argument.value).collect();
             let results = self.emit("Call", Arc::new(op), &arguments, dtypes, live);
             return Ok(results.into_iter().map(|value| Edge { value, reference: None, live: live.clone() }).collect());

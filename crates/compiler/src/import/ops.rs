@@ -3,7 +3,6 @@
 use tenrill_graph::DeviceName;
 use tenrill_graph::prelude::*;
 use tenrill_ops::state::control::Selector;
-use tenrill_proto::NameAttrList;
 use tenrill_tensor::Error;
 
 fn boolean(value: bool) -> Tensor {
@@ -137,32 +136,5 @@ impl Op for Component {
         let Ok(PackedHandle(parts)) = inputs[0].object() else { return Ok(outputs![inputs.take(0)]) };
         let part = parts.iter().find(|(device, _)| *device == self.0);
         Ok(outputs![part.ok_or_else(|| error!("the packed handle has nothing on {}", self.0))?.1.clone()])
-    }
-}
-
-/// A call that is not inlined, as that of a function from within itself.
-pub struct RecursiveCall {
-    pub function: NameAttrList,
-    pub dtypes: Vec<DType>,
-}
-
-impl Op for RecursiveCall {
-    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
-        Ok(facts![])
-    }
-
-    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        let results = host.call(&self.function, &inputs.iter().cloned().collect::<Vec<_>>())?;
-        let dtypes: Vec<_> = results.iter().map(Tensor::dtype).collect();
-        ensure!(dtypes == self.dtypes, "{} returns {dtypes:?}, not {:?}", self.function.name, self.dtypes);
-        Ok(results)
-    }
-
-    fn calls_functions(&self) -> bool {
-        true
-    }
-
-    fn effect(&self) -> Effect {
-        Effect::Writes
     }
 }

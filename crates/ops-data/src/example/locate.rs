@@ -15,7 +15,7 @@ use crate::strings::{packed, quoted};
 /// The key of each column.
 #[derive(Clone)]
 pub struct Keys {
-    names: Vec<ByteString>,
+    pub names: Vec<ByteString>,
     /// By their bytes and length, so that finding one calls nothing.
     short: FxHashMap<(u128, usize), usize>,
     long: FxHashMap<ByteString, usize>,
@@ -35,7 +35,7 @@ impl Keys {
     }
 
     #[inline(always)]
-    fn column(&self, key: &[u8]) -> Option<usize> {
+    pub fn column(&self, key: &[u8]) -> Option<usize> {
         match packed(key) {
             Some(bytes) => self.short.get(&(bytes, key.len())),
             None => self.long.get(key),

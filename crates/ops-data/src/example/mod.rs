@@ -3,6 +3,7 @@
 mod column;
 mod locate;
 pub mod matrix;
+pub(crate) mod sequence;
 mod wire;
 
 use column::{Column, Form, Tensors};
@@ -33,6 +34,15 @@ pub const OPS: &[OpType] = &[
          dense_shapes: list(shape) >= 0",
         |node| ParseExample::new(node, true)?
     ),
+    op!(
+        "ParseSingleExample",
+        "(serialized: string, dense_defaults: ...Tdense) -> (sparse_indices: num_sparse * int64, \
+         sparse_values: ...sparse_types, sparse_shapes: num_sparse * int64, dense_values: ...Tdense) \
+         where num_sparse: int >= 0; sparse_keys: list(string) >= 0; dense_keys: list(string) >= 0; \
+         sparse_types: list({float32, int64, string}) >= 0; Tdense: list({float32, int64, string}) >= 0; \
+         dense_shapes: list(shape) >= 0",
+        |node| ParseExample::with_keys_in_attrs(node)?
+    ),
 ];
 
 /// Fewer bytes of records than this are parsed by one thread.
@@ -46,6 +56,8 @@ pub struct ParseExample {
     counts: [usize; 3],
     /// Whether the keys come as three vectors, and a single record is accepted.
     is_v2: bool,
+    /// Whether the second input names the records.
+    has_names: bool,
     /// Read once, where they are constant.
     keys: Option<Keys>,
     /// Further outputs, which the compiler adds.
@@ -54,13 +66,29 @@ pub struct ParseExample {
 
 impl ParseExample {
     fn new(node: &Setup, is_v2: bool) -> Result<Self> {
-        let types = |name| node.get_or::<Vec<DType>>(name, Vec::new());
-        let (sparse, dense, ragged) = (types("sparse_types")?, types("Tdense")?, types("ragged_value_types")?);
-        let (shapes, splits) = (node.get::<Vec<PartialShape>>("dense_shapes")?, types("ragged_split_types")?);
+        Self::with_attrs(node, "", "Tdense", is_v2)
+    }
+
+    fn with_keys_in_attrs(node: &Setup) -> Result<Self> {
+        let parser = Self::new(node, true)?;
+        let (sparse, dense): (Vec<&[u8]>, Vec<&[u8]>) = (node.get("sparse_keys")?, node.get("dense_keys")?);
+        let given = [sparse.len(), dense.len(), 0];
+        ensure!(given == parser.counts, "there are {given:?} keys for {:?} features", parser.counts);
+        let keys = Keys::new(sparse.into_iter().chain(dense).map(ByteString::from_slice).collect())?;
+        Ok(Self { keys: Some(keys), has_names: false, ..parser })
+    }
+
+    /// The names of the attrs, but that of the dense types, have `prefix` in them.
+    fn with_attrs(node: &Setup, prefix: &str, dense_types: &str, is_v2: bool) -> Result<Self> {
+        let types = |name| node.get_or::<Vec<DType>>(&format!("{prefix}{name}_types"), Vec::new());
+        let (sparse, ragged, splits) = (types("sparse")?, types("ragged_value")?, types("ragged_split")?);
+        let dense: Vec<DType> = node.get(dense_types)?;
+        let shapes: Vec<PartialShape> = node.get(&format!("{prefix}dense_shapes"))?;
         let counts = [sparse.len(), dense.len(), ragged.len()];
-        let declared = [node.get(if is_v2 { "num_sparse" } else { "Nsparse" })?, shapes.len(), splits.len()];
+        let declared_sparse = node.get_or(&format!("N{prefix}sparse"), node.get_or("num_sparse", 0)?)?;
+        let declared = [declared_sparse, shapes.len(), splits.len()];
         ensure!(
-            counts == declared && node.get_or("Ndense", dense.len())? == dense.len(),
+            counts == declared && node.get_or(&format!("N{prefix}dense"), dense.len())? == dense.len(),
             "there are {counts:?} sparse, dense and ragged types, but other attrs count {declared:?} features"
         );
         let column = |dtype, form| Column { dtype, form, is_hidden: false };
@@ -72,7 +100,7 @@ impl ParseExample {
             columns.push(column(dtype, Form::Dense { block, padded }));
         }
         columns.extend(ragged.into_iter().zip(splits).map(|(dtype, of)| column(dtype, Form::Ragged(of))));
-        Ok(Self { columns, counts, is_v2, keys: None, matrices: Vec::new() })
+        Ok(Self { columns, counts, is_v2, has_names: true, keys: None, matrices: Vec::new() })
     }
 
     /// Which inputs hold the keys. The dense defaults follow them.
@@ -182,12 +210,14 @@ impl Op for ParseExample {
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
         let inputs = &*inputs;
-        let (batch, records, names) = (inputs[0].shape(), inputs[0].values::<ByteString>()?, &inputs[1]);
+        let (batch, records) = (inputs[0].shape(), inputs[0].values::<ByteString>()?);
         ensure!(
             batch.len() == 1 || self.is_v2 && batch.is_empty(),
             "expected a vector of records, got shape {batch:?}"
         );
-        ensure!(names.is_empty() || names.shape() == batch, "names of shape {:?} for {batch:?} records", names.shape());
+        if let Some(names) = inputs.iter().nth(1).filter(|names| self.has_names && !names.is_empty()) {
+            ensure!(names.shape() == batch, "names of shape {:?} for {batch:?} records", names.shape());
+        }
         let keys = match &self.keys {
             Some(keys) => keys,
             None => &self.read_keys(self.key_inputs().map(|index| &inputs[index]))?,

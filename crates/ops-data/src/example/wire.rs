@@ -56,10 +56,20 @@ fn any_field(mut bytes: &[u8]) -> Option<(u64, &[u8], &[u8])> {
 
 /// Visits the key and the `Feature` message of each entry, in order.
 #[inline(always)]
-pub fn for_each_feature<'a>(mut record: &'a [u8], mut visit: impl FnMut(&'a [u8], &'a [u8])) -> Option<()> {
+pub fn for_each_feature<'a>(record: &'a [u8], visit: impl FnMut(&'a [u8], &'a [u8])) -> Option<()> {
+    for_each_entry(record, FIRST, visit)
+}
+
+/// The same for each `FeatureList` of a `tf.SequenceExample`.
+pub fn for_each_feature_list<'a>(record: &'a [u8], visit: impl FnMut(&'a [u8], &'a [u8])) -> Option<()> {
+    for_each_entry(record, SECOND, visit)
+}
+
+#[inline(always)]
+fn for_each_entry<'a>(mut record: &'a [u8], map: u64, mut visit: impl FnMut(&'a [u8], &'a [u8])) -> Option<()> {
     while !record.is_empty() {
-        let (FIRST, mut entries) = field(&mut record)? else { continue };
-        while !entries.is_empty() {
+        let (tag, mut entries) = field(&mut record)?;
+        while tag == map && !entries.is_empty() {
             let (FIRST, mut entry) = field(&mut entries)? else { return None };
             let (mut key, mut feature): (&[u8], &[u8]) = (&[], &[]);
             while !entry.is_empty() {
@@ -88,7 +98,7 @@ pub fn list(mut feature: &[u8]) -> Option<(DType, &[u8])> {
 }
 
 #[inline(always)]
-pub fn for_each_string(mut list: &[u8], mut visit: impl FnMut(&[u8])) -> Option<()> {
+pub fn for_each_string<'a>(mut list: &'a [u8], mut visit: impl FnMut(&'a [u8])) -> Option<()> {
     while !list.is_empty() {
         let (FIRST, string) = field(&mut list)? else { return None };
         visit(string);

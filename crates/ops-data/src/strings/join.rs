@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use tenrill_graph::prelude::*;
 
-use crate::indices::{Splits, dims_of, filled, splits_tensor};
+use crate::indices::{Splits, check_rows, dims_of, filled, size_fact, size_of_scalar, splits_tensor, widened};
 
 pub const OPS: &[OpType] = &[
     op!("StringJoin", "(inputs: N * string) -> (output: string) where N: int >= 0; separator: string = ''", |node| {
@@ -18,6 +18,12 @@ pub const OPS: &[OpType] = &[
         |node| ReduceJoin { keep_dims: node.get("keep_dims")?, separator: text(node, "separator")? }
     )
     .no_gradient(),
+    op!(
+        "UnsortedSegmentJoin",
+        "(inputs: string, segment_ids: Tindices, num_segments: Tnumsegments) -> (output: string) \
+         where separator: string = ''; Tindices: {indices}; Tnumsegments: {indices} = int32",
+        |node| SegmentJoin { separator: text(node, "separator")? }
+    ),
     op!(
         "StringNGrams",
         "(data: string, data_splits: Tsplits) -> (ngrams: string, ngrams_splits: Tsplits) where separator: string; \
@@ -121,6 +127,36 @@ impl Op for ReduceJoin {
             let parts = offsets(shape, reduced.into_iter())?;
             for (joined, start) in output.values_mut()?.iter_mut().zip(starts) {
                 *joined = join(parts.iter().map(|part| &strings[start + part]), &self.separator)?;
+            }
+        }
+        Ok(outputs![output])
+    }
+}
+
+struct SegmentJoin {
+    separator: ByteString,
+}
+
+impl Op for SegmentJoin {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        let row = inputs[0].dims().zip(inputs[1].rank()).and_then(|(dims, rank)| dims.get(rank..));
+        Ok(row.map(|row| Fact::new(&[&[size_fact(inputs[2])], row].concat()[..])).into_iter().collect())
+    }
+
+    fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        let (shape, ids, count) = (inputs[0].shape(), inputs[1].shape(), size_of_scalar("num_segments", &inputs[2])?);
+        let row =
+            shape.strip_prefix(ids).ok_or_else(|| error!("shape {shape:?} does not start with the ids' {ids:?}"))?;
+        let (segments, width) = (widened(&inputs[1])?, element_count(row)?);
+        check_rows(&segments, count)?;
+        let mut output = Tensor::allocate(DType::String, &[&[count], row].concat())?;
+        let joined = output.values_mut::<ByteString>()?;
+        for (parts, &segment) in inputs[0].values::<ByteString>()?.chunks(width.max(1)).zip(&*segments) {
+            for (joined, part) in joined[segment as usize * width..].iter_mut().zip(parts) {
+                if !joined.is_empty() {
+                    joined.extend_from_slice(&self.separator);
+                }
+                joined.extend_from_slice(part);
             }
         }
         Ok(outputs![output])

@@ -1,12 +1,15 @@
 //! Ops on strings, which are any bytes unless an op says otherwise.
 
 pub(crate) mod base64;
+pub(crate) mod csv;
 pub(crate) mod edit;
 pub(crate) mod farm;
 pub(crate) mod format;
 pub mod hash;
 pub(crate) mod join;
+pub mod murmur;
 pub(crate) mod number;
+pub(crate) mod packed;
 pub(crate) mod print;
 pub(crate) mod raw;
 mod re2;

@@ -34,13 +34,34 @@ fn unusual_float(text: &str) -> Option<f64> {
     Some(sign * libm::scalbn(mantissa, exponent))
 }
 
-fn parse_each<T: Element + FromStr>(input: &Tensor, otherwise: impl Fn(&str) -> Option<T>) -> Result<Outputs> {
-    let mut output = Tensor::allocate(T::DTYPE, input.shape())?;
-    for (number, string) in output.values_mut()?.iter_mut().zip(input.values::<ByteString>()?) {
-        let parsed = str::from_utf8(strip(string)).ok().and_then(|text| text.parse().ok().or_else(|| otherwise(text)));
-        *number = parsed.ok_or_else(|| error!("{} is not a number of type {}", quoted(string), T::DTYPE))?;
+pub(super) trait FromText: Element + FromStr {
+    fn from_unusual(_text: &str) -> Option<Self> {
+        None
     }
-    Ok(outputs![output])
+
+    #[inline]
+    fn from_text(string: &[u8]) -> Result<Self> {
+        let text = str::from_utf8(strip(string)).ok();
+        let parsed = text.and_then(|text| text.parse().ok().or_else(|| Self::from_unusual(text)));
+        parsed.ok_or_else(|| error!("{} is not a number of type {}", quoted(string), Self::DTYPE))
+    }
+}
+
+impl FromText for i32 {}
+impl FromText for i64 {}
+impl FromText for u32 {}
+impl FromText for u64 {}
+
+impl FromText for f32 {
+    fn from_unusual(text: &str) -> Option<Self> {
+        unusual_float(text).map(|value| value as f32)
+    }
+}
+
+impl FromText for f64 {
+    fn from_unusual(text: &str) -> Option<Self> {
+        unusual_float(text)
+    }
 }
 
 impl Op for ToNumber {
@@ -49,10 +70,11 @@ impl Op for ToNumber {
     }
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        match self.0 {
-            DType::F32 => parse_each(&inputs[0], |text| unusual_float(text).map(|value| value as f32)),
-            DType::F64 => parse_each(&inputs[0], unusual_float),
-            dtype => for_dtype!(dtype, T in [i32, i64, u32, u64] => parse_each::<T>(&inputs[0], |_| None)),
-        }
+        let mut output = Tensor::allocate(self.0, inputs[0].shape())?;
+        for_dtype!(self.0, T in [f32, f64, i32, i64, u32, u64] => {
+            let mut pairs = output.values_mut()?.iter_mut().zip(inputs[0].values::<ByteString>()?);
+            pairs.try_for_each(|(number, string)| T::from_text(string).map(|parsed| *number = parsed))
+        })?;
+        Ok(outputs![output])
     }
 }

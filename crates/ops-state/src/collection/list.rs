@@ -310,6 +310,19 @@ impl Op for PushBack {
     }
 }
 
+/// One list with the items of another after its own.
+pub(super) fn append_list(mut head: Tensor, tail: &Tensor, dtype: DType) -> Result<Tensor> {
+    let (items, tail) = (&mut list_mut(&mut head)?.items, items_of(tail, dtype)?);
+    items.check_dtype(dtype)?;
+    let (start, shape) = (items.len(), &items.item_shape);
+    ensure!(*shape == tail.item_shape, "the items have shapes {shape:?} and {:?}", tail.item_shape);
+    ensure!(i32::try_from(start + tail.len()).is_ok(), "a list cannot have {} items", start + tail.len());
+    items.resize(start + tail.len());
+    let mut set = (0..tail.len()).filter_map(|position| Some((position, tail.get(position)?)));
+    set.try_for_each(|(position, item)| items.set(start + position, item.clone()))?;
+    Ok(head)
+}
+
 struct PopBack(DType);
 
 impl Op for PopBack {

@@ -2,8 +2,9 @@
 
 pub mod array;
 mod array_state;
+pub(crate) mod batched;
 pub mod list;
-pub(crate) mod optional;
+pub mod optional;
 mod sequence;
 pub(crate) mod stack;
 pub(crate) mod variant;

@@ -26,7 +26,7 @@ pub const OPS: &[OpType] = &[
 ];
 
 /// What the variant holds: no tensors if there is no value.
-pub(super) struct Optional(pub Vec<Tensor>);
+pub struct Optional(pub Vec<Tensor>);
 
 impl Optional {
     pub fn of(variant: &Tensor) -> Result<&Self> {

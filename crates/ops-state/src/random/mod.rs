@@ -2,7 +2,7 @@
 
 pub(crate) mod choice;
 mod distribution;
-pub(crate) mod words;
+pub mod words;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

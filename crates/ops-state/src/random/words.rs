@@ -6,7 +6,7 @@ use tenrill_graph::prelude::*;
 use tenrill_kernels::philox::Philox;
 
 /// The start of the stream that a `seed` and a `seed2` attr choose. Two zeros choose a new one each time.
-pub(crate) fn seeded(seeds: [i64; 2]) -> Philox {
+pub fn seeded(seeds: [i64; 2]) -> Philox {
     let [key, high] = match seeds {
         [0, 0] => [0, 1].map(|index| RandomState::new().hash_one(index)),
         seeds => seeds.map(i64::cast_unsigned),
@@ -18,7 +18,7 @@ pub(crate) fn seeds(node: &Setup) -> Result<[i64; 2]> {
     Ok([node.get("seed")?, node.get("seed2")?])
 }
 
-pub(crate) struct Words {
+pub struct Words {
     stream: Philox,
     block: [u32; 4],
     used: usize,

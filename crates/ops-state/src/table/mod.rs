@@ -1,12 +1,34 @@
 //! Lookup tables. The older version of each op passes the table by reference, and the newer as a resource.
 
+mod dense;
 mod entries;
+mod handle;
 mod state;
 mod text_file;
 
-use state::{Layout, Table};
+use dense::DenseTable;
+use handle::{NewTable, shared};
+use state::Table;
 use tenrill_graph::prelude::*;
 use text_file::InitializeFromTextFile;
+
+macro_rules! anonymous {
+    ($inputs:literal, $attrs:expr) => {
+        concat!(
+            "(",
+            $inputs,
+            ") -> (table_handle: resource) where key_dtype: type; value_dtype: type; ",
+            $attrs,
+            "stateful"
+        )
+    };
+}
+
+macro_rules! dense_attrs {
+    () => {
+        "value_shape: shape = []; initial_num_buckets: int = 131072; max_load_factor: float = 0.8; "
+    };
+}
 
 /// Gives the two versions of each op: those that make a table, and then those that take one.
 macro_rules! table_ops {
@@ -16,8 +38,8 @@ macro_rules! table_ops {
         $($other:expr),*
     ) => {&[
         $(
-            op!($maker, table_ops!(@maker "ref string", $maker_attrs), |$maker_node| $make),
-            op!(concat!($maker, "V2"), table_ops!(@maker "resource", $maker_attrs), |$maker_node| $make),
+            op!($maker, table_ops!(@maker "", "ref string", $maker_attrs), |$maker_node| $make),
+            op!(concat!($maker, "V2"), table_ops!(@maker "", "resource", $maker_attrs), |$maker_node| $make),
         )*
         $(
             op!($user, concat!("(table_handle: ref string", $rest), |$user_node| $use),
@@ -25,9 +47,9 @@ macro_rules! table_ops {
         )*
         $($other),*
     ]};
-    (@maker $handle:literal, $attrs:literal) => {
+    (@maker $inputs:literal, $handle:literal, $attrs:expr) => {
         concat!(
-            "() -> (table_handle: ", $handle, ") where container: string = ''; shared_name: string = ''; ",
+            "(", $inputs, ") -> (table_handle: ", $handle, ") where container: string = ''; shared_name: string = ''; ",
             "use_node_name_sharing: bool = false; key_dtype: type; value_dtype: type; ", $attrs, "stateful"
         )
     };
@@ -35,9 +57,9 @@ macro_rules! table_ops {
 
 pub const OPS: &[OpType] = table_ops! {
     makers {
-        "HashTable", "", |node| Handle::new(node, false)?;
-        "MutableHashTable", "", |node| Handle::new(node, true)?;
-        "MutableHashTableOfTensors", "value_shape: shape = []; ", |node| Handle::new(node, true)?;
+        "HashTable", "", |node| shared(node, false)?;
+        "MutableHashTable", "", |node| shared(node, true)?;
+        "MutableHashTableOfTensors", "value_shape: shape = []; ", |node| shared(node, true)?;
     }
     users {
         "LookupTableFind", ", keys: Tin, default_value: Tout) -> (values: Tout) where Tin: type; Tout: type",
@@ -58,34 +80,52 @@ pub const OPS: &[OpType] = table_ops! {
     }
     op!("LookupTableRemoveV2", "(table_handle: resource, keys: Tin) -> () where Tin: type; stateful", |_| {
         Change(|table, inputs| table.remove(&inputs[1]))
-    })
+    }),
+    op!("AnonymousHashTable", anonymous!("", ""), |node| NewTable::anonymous(node, false)?),
+    op!("AnonymousMutableHashTable", anonymous!("", ""), |node| NewTable::anonymous(node, true)?),
+    op!("AnonymousMutableHashTableOfTensors", anonymous!("", "value_shape: shape = []; "), |node| {
+        NewTable::anonymous(node, true)?
+    }),
+    op!(
+        "AnonymousMutableDenseHashTable",
+        anonymous!("empty_key: key_dtype, deleted_key: key_dtype", dense_attrs!()),
+        |node| NewTable::dense(node)?
+    ),
+    op!("MutableDenseHashTable", table_ops!(@maker "empty_key: key_dtype", "ref string", dense_attrs!()), |node| {
+        NewTable::dense(node)?.once(node)?
+    }),
+    op!(
+        "MutableDenseHashTableV2",
+        table_ops!(@maker "empty_key: key_dtype, deleted_key: key_dtype", "resource", dense_attrs!()),
+        |node| NewTable::dense(node)?.once(node)?
+    )
 };
 
-struct Handle(Tensor);
+/// What every kind of table does.
+trait Lookup {
+    /// Those of the keys and of the values.
+    fn dtypes(&self) -> [DType; 2];
+    fn len(&self) -> usize;
+    fn find(&self, keys: &Tensor, default: &Tensor, pool: Pool) -> Result<Tensor>;
+    /// Replaces the contents of a mutable table, or fills a fixed one.
+    fn import(&self, keys: &Tensor, values: &Tensor) -> Result<()>;
+    fn insert(&self, keys: &Tensor, values: &Tensor) -> Result<()>;
+    fn remove(&self, keys: &Tensor) -> Result<()>;
+    fn export(&self) -> Result<Outputs>;
 
-impl Handle {
-    fn new(node: &Setup, mutable: bool) -> Result<Self> {
-        let value_shape = node.get_or("value_shape", PartialShape::of_rank(0))?;
-        let layout = Layout {
-            key_dtype: node.get("key_dtype")?,
-            value_dtype: node.get("value_dtype")?,
-            value_shape: value_shape.concrete().ok_or_else(|| error!("value_shape {value_shape:?} must be known"))?,
-            mutable,
-        };
-        let path = if node.get("use_node_name_sharing")? { node.name } else { node.path };
-        let table = Setup { path, ..*node }.shared(|name| Table::new(name, layout.clone()))?;
-        ensure!(table.layout == layout, "the table exists with {:?}, not {layout:?}", table.layout);
-        Ok(Self(Tensor::from_object(DType::Resource, table)))
+    fn check_dtypes(&self, key: DType, value: DType) -> Result<()> {
+        let [key_dtype, value_dtype] = self.dtypes();
+        let same = (key, value) == (key_dtype, value_dtype);
+        ensure!(same, "the table maps {key_dtype} to {value_dtype}, not {key} to {value}");
+        Ok(())
     }
 }
 
-impl Op for Handle {
-    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
-        Ok(facts![Fact::of_constant(self.0.clone())])
-    }
-
-    fn run(&self, _: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        Ok(outputs![self.0.clone()])
+#[inline]
+fn table(handle: &Tensor) -> Result<&dyn Lookup> {
+    match handle.object::<Table>() {
+        Ok(table) => Ok(table),
+        Err(error) => Ok(handle.object::<DenseTable>().map_err(|_| error)?),
     }
 }
 
@@ -99,12 +139,11 @@ struct Find;
 
 impl Op for Find {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        let scalar_values = || (inputs[2].rank() == Some(0)).then(|| inputs[1].like());
-        Ok(values_fact(inputs[0], inputs[1].dims()).or_else(scalar_values).into_iter().collect())
+        Ok(values_fact(inputs[0], inputs[1].dims()).into_iter().collect())
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        Ok(outputs![inputs[0].object::<Table>()?.find(&inputs[1], &inputs[2], host.pool())?])
+        Ok(outputs![table(&inputs[0])?.find(&inputs[1], &inputs[2], host.pool())?])
     }
 
     fn effect(&self) -> Effect {
@@ -120,7 +159,7 @@ impl Op for Size {
     }
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        Ok(outputs![Tensor::scalar(inputs[0].object::<Table>()?.len() as i64)])
+        Ok(outputs![Tensor::scalar(table(&inputs[0])?.len() as i64)])
     }
 
     fn effect(&self) -> Effect {
@@ -132,11 +171,12 @@ struct Export(DType, DType);
 
 impl Op for Export {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        Ok(facts![Fact::of_rank(1), values_fact(inputs[0], Some(&[Dim::UNKNOWN])).unwrap_or_default()])
+        let values = values_fact(inputs[0], Some(&[Dim::UNKNOWN]));
+        Ok(values.map_or(facts![], |values| facts![Fact::of_rank(1), values]))
     }
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        let table = inputs[0].object::<Table>()?;
+        let table = table(&inputs[0])?;
         table.check_dtypes(self.0, self.1)?;
         table.export()
     }
@@ -146,7 +186,7 @@ impl Op for Export {
     }
 }
 
-struct Change(fn(&Table, &Inputs) -> Result<()>);
+struct Change(fn(&dyn Lookup, &Inputs) -> Result<()>);
 
 impl Op for Change {
     fn infer(&self, _: &[&Fact]) -> Result<Facts> {
@@ -154,7 +194,7 @@ impl Op for Change {
     }
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
-        self.0(inputs[0].object()?, inputs)?;
+        self.0(table(&inputs[0])?, inputs)?;
         Ok(outputs![])
     }
 
@@ -163,8 +203,19 @@ impl Op for Change {
     }
 }
 
-fn initialize(table: &Table, inputs: &Inputs) -> Result<()> {
-    ensure!(!table.layout.mutable, "a mutable table is filled by inserting or importing");
+fn initialize(_: &dyn Lookup, inputs: &Inputs) -> Result<()> {
     inputs[1].dims::<1>().context(|| "keys")?;
-    table.import(&inputs[1], &inputs[2])
+    fixed(&inputs[0])?.import(&inputs[1], &inputs[2])
+}
+
+fn fixed(handle: &Tensor) -> Result<&Table> {
+    let table = handle.object::<Table>()?;
+    ensure!(!table.layout.mutable, "a mutable table is filled by inserting or importing");
+    Ok(table)
+}
+
+/// Fills a fixed table with a vector of keys and one of values, unless it was filled before.
+pub fn initialize_with(handle: &Tensor, entries: &dyn Fn() -> Result<[Tensor; 2]>) -> Result<()> {
+    let table = fixed(handle)?;
+    if table.is_initialized() { Ok(()) } else { entries().and_then(|[keys, values]| table.import(&keys, &values)) }
 }

@@ -3,6 +3,7 @@
 use parking_lot::RwLock;
 use tenrill_graph::prelude::*;
 
+use super::Lookup;
 use super::entries::Entries;
 
 /// What a table was declared as.
@@ -16,6 +17,12 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    pub fn new(node: &Setup, mutable: bool) -> Result<Self> {
+        let value_shape = node.get_or("value_shape", PartialShape::of_rank(0))?;
+        let value_shape = value_shape.concrete().ok_or_else(|| error!("value_shape {value_shape:?} must be known"))?;
+        Ok(Self { key_dtype: node.get("key_dtype")?, value_dtype: node.get("value_dtype")?, value_shape, mutable })
+    }
+
     fn no_entries(&self) -> Result<Entries> {
         Entries::new(self.key_dtype, self.value_dtype, element_count(&self.value_shape)?)
     }
@@ -33,65 +40,8 @@ impl Table {
         Ok(Self { name: name.into(), layout, entries })
     }
 
-    pub fn len(&self) -> usize {
-        self.entries.read().as_ref().map_or(0, Entries::len)
-    }
-
     pub fn is_initialized(&self) -> bool {
         self.entries.read().is_some()
-    }
-
-    pub fn find(&self, keys: &Tensor, default: &Tensor, pool: Pool) -> Result<Tensor> {
-        self.check_dtypes(keys.dtype(), default.dtype())?;
-        let (row, shape, got) = (&self.layout.value_shape[..], self.values_shape(keys), default.shape());
-        ensure!(got == row || got == &shape[..], "the default must have shape {row:?} or {shape:?}, not {got:?}");
-        let entries = self.entries.read();
-        let entries =
-            entries.as_ref().ok_or_else(|| error!(FailedPrecondition, "table {} is not initialized", self.name))?;
-        let mut found = Tensor::allocate(default.dtype(), &shape)?;
-        entries.find(keys, default, &mut found, pool)?;
-        Ok(found)
-    }
-
-    /// Replaces the contents of a mutable table, or fills a fixed one.
-    pub fn import(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
-        self.check_entries(keys, values)?;
-        let mut new = self.layout.no_entries()?;
-        new.insert(keys, values)?;
-        let mut entries = self.entries.write();
-        if !self.layout.mutable {
-            if let Some(old) = &*entries {
-                let same = old.len() == new.len();
-                ensure!(same, FailedPrecondition, "table {} was already initialized with other entries", self.name);
-                return Ok(());
-            }
-            self.check_repeats_agree(&new, keys, values)?;
-        }
-        *entries = Some(new);
-        Ok(())
-    }
-
-    pub fn insert(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
-        self.check_entries(keys, values)?;
-        self.change(|entries| entries.insert(keys, values))
-    }
-
-    pub fn remove(&self, keys: &Tensor) -> Result<()> {
-        self.check_dtypes(keys.dtype(), self.layout.value_dtype)?;
-        self.change(|entries| entries.remove(keys))
-    }
-
-    pub fn export(&self) -> Result<Outputs> {
-        let entries = self.entries.read();
-        let entries = entries.as_ref().ok_or_else(|| error!(Aborted, "table {} is not initialized", self.name))?;
-        entries.export(&self.layout.value_shape)
-    }
-
-    pub fn check_dtypes(&self, key: DType, value: DType) -> Result<()> {
-        let Layout { key_dtype, value_dtype, .. } = self.layout;
-        let same = (key, value) == (key_dtype, value_dtype);
-        ensure!(same, "table {} maps {key_dtype} to {value_dtype}, not {key} to {value}", self.name);
-        Ok(())
     }
 
     fn change(&self, change: impl FnOnce(&mut Entries) -> Result<()>) -> Result<()> {
@@ -129,5 +79,60 @@ impl Table {
                 bail!(FailedPrecondition, "table {} gets both {} and {} for key {}", self.name, first?, second?, key?)
             }
         }
+    }
+}
+
+impl Lookup for Table {
+    fn dtypes(&self) -> [DType; 2] {
+        [self.layout.key_dtype, self.layout.value_dtype]
+    }
+
+    fn len(&self) -> usize {
+        self.entries.read().as_ref().map_or(0, Entries::len)
+    }
+
+    fn find(&self, keys: &Tensor, default: &Tensor, pool: Pool) -> Result<Tensor> {
+        self.check_dtypes(keys.dtype(), default.dtype())?;
+        let (row, shape, got) = (&self.layout.value_shape[..], self.values_shape(keys), default.shape());
+        ensure!(got == row || got == &shape[..], "the default must have shape {row:?} or {shape:?}, not {got:?}");
+        let entries = self.entries.read();
+        let entries =
+            entries.as_ref().ok_or_else(|| error!(FailedPrecondition, "table {} is not initialized", self.name))?;
+        let mut found = Tensor::allocate(default.dtype(), &shape)?;
+        entries.find(keys, default, &mut found, pool)?;
+        Ok(found)
+    }
+
+    fn import(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
+        self.check_entries(keys, values)?;
+        let mut new = self.layout.no_entries()?;
+        new.insert(keys, values)?;
+        let mut entries = self.entries.write();
+        if !self.layout.mutable {
+            if let Some(old) = &*entries {
+                let same = old.len() == new.len();
+                ensure!(same, FailedPrecondition, "table {} was already initialized with other entries", self.name);
+                return Ok(());
+            }
+            self.check_repeats_agree(&new, keys, values)?;
+        }
+        *entries = Some(new);
+        Ok(())
+    }
+
+    fn insert(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
+        self.check_entries(keys, values)?;
+        self.change(|entries| entries.insert(keys, values))
+    }
+
+    fn remove(&self, keys: &Tensor) -> Result<()> {
+        self.check_dtypes(keys.dtype(), self.layout.value_dtype)?;
+        self.change(|entries| entries.remove(keys))
+    }
+
+    fn export(&self) -> Result<Outputs> {
+        let entries = self.entries.read();
+        let entries = entries.as_ref().ok_or_else(|| error!(Aborted, "table {} is not initialized", self.name))?;
+        entries.export(&self.layout.value_shape)
     }
 }

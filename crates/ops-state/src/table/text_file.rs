@@ -2,6 +2,7 @@
 
 use tenrill_graph::prelude::*;
 
+use super::Lookup;
 use super::state::Table;
 use crate::files;
 

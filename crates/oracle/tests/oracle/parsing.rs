@@ -25,9 +25,20 @@ pub fn integers(values: &[i64]) -> Vec<u8> {
     field(3, &field(1, &packed))
 }
 
-pub fn record(features: &[(&str, Vec<u8>)]) -> Vec<u8> {
+fn entries(features: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let entry = |(key, feature): &(&str, Vec<u8>)| field(1, &[field(1, key.as_bytes()), field(2, feature)].concat());
-    field(1, &features.iter().flat_map(entry).collect::<Vec<_>>())
+    features.iter().flat_map(entry).collect()
+}
+
+pub fn record(features: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    field(1, &entries(features))
+}
+
+/// A `tf.SequenceExample`.
+pub fn sequence(context: &[(&str, Vec<u8>)], lists: &[(&str, Vec<Vec<u8>>)]) -> Vec<u8> {
+    let list = |steps: &[Vec<u8>]| steps.iter().flat_map(|step| field(1, step)).collect();
+    let lists: Vec<_> = lists.iter().map(|(key, steps)| (*key, list(steps))).collect();
+    [record(context), field(2, &entries(&lists))].concat()
 }
 
 pub fn batch(records: &[Vec<u8>]) -> Input {

@@ -143,3 +143,77 @@ fn text_files() {
         g.sessions().run().fetch(found).agrees();
     }
 }
+
+#[test]
+fn anonymous_tables_are_new_in_each_run() {
+    let ops = ["AnonymousHashTable", "AnonymousMutableHashTable", "AnonymousMutableHashTableOfTensors"];
+    for op in ops.into_iter().chain(["AnonymousMutableDenseHashTable"]) {
+        let (g, row) = (graph(), if op.ends_with("Tensors") { &[2][..] } else { &[] });
+        let node = g.op(op).attr("key_dtype", I64).attr("value_dtype", F32);
+        let node = if op.contains("Dense") { node.input(-1i64).input(-2i64) } else { node };
+        let table = if row.is_empty() { node } else { node.attr("value_shape", shape(&[2])) }.output();
+        let (new, fill) = (g.placeholder(I64), if op == ops[0] { "InitializeTableV2" } else { "LookupTableInsertV2" });
+        let filled = g.op(fill).input(table).input(new).input(f32s(&[&[2], row].concat())).node();
+        let found = g.op("LookupTableFindV2").input(table).input([1i64, 2, 3]).input(f32s(row)).after(filled).output();
+        let mut sessions = g.sessions();
+        sessions.run().feed(new, [1i64, 2]).fetch(found).check();
+        sessions.run().feed(new, [3i64, 2]).fetch(found).check();
+    }
+}
+
+#[test]
+fn dense_tables_lay_out_their_buckets_as_tensorflows_do() {
+    for (key, value, width) in [(I64, F32, 1), (STRING, I64, 1), (I32, I32, 1), (I64, I64, 2), (STRING, F32, 2)] {
+        let (g, row) = (graph(), if width == 1 { &[][..] } else { &[2] });
+        let of = |numbers: &[i64], batch: &[usize]| {
+            let repeated: Vec<_> =
+                numbers.iter().flat_map(|&number| [number, number + 5].into_iter().take(width)).collect();
+            keys(key, &repeated).shaped(&[batch, row].concat())
+        };
+        let rows = |numbers: &[i64]| of(numbers, &[numbers.len()]);
+        let new_table = || {
+            (g.op("MutableDenseHashTableV2").input(of(&[-1], &[])).input(of(&[-2], &[])).attr("value_dtype", value))
+                .attr("value_shape", shape(&[2][..row.len()]))
+                .attr("initial_num_buckets", 4)
+                .output()
+        };
+        let (table, copy) = (new_table(), new_table());
+        let insert = |numbers: &[i64]| {
+            let values = random(value, &[&[numbers.len()], row].concat());
+            g.op("LookupTableInsertV2").input(table).input(rows(numbers)).input(values).node()
+        };
+        let find = |table| {
+            g.op("LookupTableFindV2").input(table).input(rows(&[8, 3, 99, 40])).input(random(value, row)).output()
+        };
+        let remove = g.op("LookupTableRemoveV2").input(table).input(rows(&[8, 77])).node();
+        let changes = [insert(&[0, 8]), insert(&[16, 3, 8, -9, 5]), remove, insert(&[40])];
+        let exported = g.op("LookupTableExportV2").input(table).attr("Tkeys", key).attr("Tvalues", value).outputs();
+        let import = g.op("LookupTableImportV2").input(copy).input(exported[0]).input(exported[1]).node();
+        let views = [table, copy].map(|table| [find(table), g.apply("LookupTableSizeV2", &[table])]);
+        let special = [insert(&[-1]), insert(&[-2])];
+        let mut sessions = g.sessions();
+        for change in changes {
+            sessions.run().target(change).check();
+            sessions.run().fetch_all(views[0]).fetch(exported[0]).check();
+        }
+        sessions.run().target(import).check();
+        sessions.run().fetch_all(views[1]).check();
+        special.into_iter().for_each(|insert| drop(sessions.run().target(insert).fails()));
+    }
+}
+
+#[test]
+fn dense_tables_check_their_settings() {
+    let g = graph();
+    let dense = |deleted: i64| g.op("MutableDenseHashTableV2").input(0i64).input(deleted).attr("value_dtype", F32);
+    let wrong = [dense(0), dense(1).attr("initial_num_buckets", 12), dense(1).attr("max_load_factor", 1.5)];
+    let sizes = wrong.map(|table| g.apply("LookupTableSizeV2", &[table.output()]));
+    let mut sessions = g.sessions();
+    sizes.into_iter().for_each(|size| drop(sessions.run().fetch(size).fails()));
+
+    let g = graph();
+    let old = g.op("MutableDenseHashTable").input(0i64).attr("value_dtype", F32).output();
+    let insert = g.op("LookupTableInsert").input(old).input([4i64]).input([1.5f32]).node();
+    let found = g.op("LookupTableFind").input(old).input([4i64, 5]).input(0f32).after(insert).output();
+    g.sessions().run().fetch(found).expect([[1.5f32, 0.0]]);
+}
