@@ -33,10 +33,11 @@ impl Equation {
             let ellipsis_on = after.map(|after| [b'.'].into_iter().chain(after.bytes()));
             Ok(before.bytes().chain(ellipsis_on.into_iter().flatten()).map(Label::from).collect())
         };
+        // TensorFlow.js's tests match the words of these errors, and of the one for a label's size.
         let sides = text.split_once("->").filter(|(_, output)| !output.contains("->"));
-        let (inputs, output) = sides.ok_or_else(|| error!("{text:?} must have one `->`"))?;
+        let (inputs, output) = sides.ok_or_else(|| error!("Expecting exactly one `->` in {text:?}"))?;
         let (inputs, output) = (inputs.split(',').map(labels).collect::<Result<Vec<_>>>()?, labels(output)?);
-        ensure!(inputs.len() == operands, "{text:?} names {} operands, but there are {operands}", inputs.len());
+        ensure!(inputs.len() == operands, "Expected {} inputs but got: {operands}, for {text:?}", inputs.len());
         let known = |label: &Label| *label == ELLIPSIS || inputs.iter().any(|input| input.contains(label));
         ensure!(output.iter().all(known), "the output of {text:?} has a label that no operand has");
         Ok(Self { text: text.into(), operands: inputs, output })
@@ -52,7 +53,7 @@ impl Equation {
     }
 
     pub fn bind(&self, shapes: &[&[Dim]]) -> Result<Subscripts> {
-        let wrong = |rule| error!("shapes {shapes:?} do not suit {:?}: {rule}", self.text);
+        let wrong = |rule: &str| error!("shapes {shapes:?} do not suit {:?}: {rule}", self.text);
         let (mut operands, mut sizes, mut broadcast) = (SmallVec::new(), SmallVec::<[_; 8]>::new(), Dims::new());
         for (written, &dims) in self.operands.iter().zip(shapes) {
             let ellipsis = written.iter().position(|&label| label == ELLIPSIS);
@@ -61,9 +62,14 @@ impl Equation {
                 extra.filter(|&extra| extra == 0 || ellipsis.is_some()).ok_or_else(|| wrong("a rank differs"))?;
             broadcast = Dim::broadcast(&broadcast, &dims[ellipsis.unwrap_or(0)..][..extra])?;
             let labels = expand(written, extra);
-            for (&label, &dim) in labels.iter().zip(dims).filter(|&(&label, _)| label < FIRST_BROADCAST) {
+            let named = labels.iter().zip(dims).enumerate().filter(|&(_, (&label, _))| label < FIRST_BROADCAST);
+            for (axis, (&label, &dim)) in named {
+                let differs = |size: Dim| {
+                    let shape = format!("{dims:?}").replace(' ', "");
+                    wrong(&format!("expected dimension {size:?} at axis {axis} of the input shaped {shape}"))
+                };
                 match sizes.iter_mut().find(|(other, _)| *other == label) {
-                    Some((_, size)) => *size = dim.merge(*size).ok_or_else(|| wrong("a label has two sizes"))?,
+                    Some((_, size)) => *size = dim.merge(*size).ok_or_else(|| differs(*size))?,
                     None => sizes.push((label, dim)),
                 }
             }

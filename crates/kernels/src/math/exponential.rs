@@ -63,7 +63,9 @@ pub fn exp<I: Isa>(isa: I, x: I::F32) -> I::F32 {
     let ops = isa.f32();
     let reduced = Reduced::new(isa, clamp(isa, x, -105.0, 89.0));
     let (first, second) = reduced.power_factors(isa);
-    let fraction = ops.mul_add(polynomial(isa, reduced.remainder, EXPM1_OVER_R), reduced.remainder, ops.one());
+    // 1 + (r + r² q), in the order that TensorFlow sums it, so that near ties mostly round as they do there.
+    let ([_, higher @ ..], r) = (EXPM1_OVER_R, reduced.remainder);
+    let fraction = ops.add(ops.mul_add(polynomial(isa, r, higher), ops.mul(r, r), r), ops.one());
     ops.mul(ops.mul(fraction, first), second)
 }
 
