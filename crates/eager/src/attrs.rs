@@ -50,7 +50,7 @@ impl EncodedAttrs {
 
     #[inline]
     pub fn contains(&self, name: &[u8]) -> bool {
-        self.entries().any(|(known, _)| known == name)
+        self.entries().any(|(known, _)| known.len() == name.len() && known.iter().zip(name).all(|(a, b)| a == b))
     }
 
     /// Does nothing if the attr is set already.

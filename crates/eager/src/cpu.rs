@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::smallvec;
-use tenrill_tensor::Result;
+use tenrill_tensor::{DType, Result};
 
 use crate::executor::{Background, Promise};
 use crate::handle::State;
@@ -46,7 +46,7 @@ impl Device for Cpu {
     /// The copy shares the tensor's memory.
     fn copy_in(&self, context: &Context, handle: &Arc<Handle>) -> Result<Arc<Handle>> {
         let (device, dtype) = (self.0, handle.dtype());
-        let home = if dtype == tenrill_tensor::DType::Resource { handle.home } else { device };
+        let home = if dtype == DType::Resource { handle.home } else { device };
         if let (None, State::Queued(..), Some(background)) = (handle.ready(), &handle.state, context.executor().0) {
             let source = handle.clone();
             let copy = move || Ok(smallvec![source.local()?.clone()]);
@@ -71,18 +71,23 @@ impl Cpu {
                 return enqueue(context, background, kernel, op, promise);
             }
         }
-        let result = kernel.run(&context.engine, &mut op.inputs, is_brief, op.cancellation.as_deref());
+        // The tensors are read where they are: moving them is much of the cost of a small op.
+        let mut result = kernel.run(&context.engine, &mut op.inputs, is_brief, op.cancellation.as_deref());
         op.finish();
-        match (result, background) {
-            (Ok(tensors), _) => {
-                let mut handles = Handles::new();
-                for tensor in tensors.into_iter().take(kernel.outputs.len()) {
+        let mut handles = Handles::new();
+        match &mut result {
+            Ok(tensors) => {
+                tensors.truncate(kernel.outputs.len());
+                while let Some(tensor) = tensors.pop() {
                     handles.push(Handle::on(self.0, tensor));
                 }
+                handles.reverse();
                 Ok(handles)
             }
-            (Err(error), Some(background)) => Ok(background.fail(promise, &error)),
-            (Err(error), None) => Err(error),
+            Err(error) => {
+                let error = kernel.explain(error.clone());
+                background.map(|background| background.fail(promise, &error)).ok_or(error)
+            }
         }
     }
 }
@@ -97,7 +102,11 @@ fn enqueue(
     let (engine, queued, cancellation) = (context.engine.clone(), kernel.clone(), op.cancellation.clone());
     let mut inputs = std::mem::take(&mut op.inputs);
     op.finish();
-    let work = move || queued.run(&engine, &mut inputs, queued.may_wait, cancellation.as_deref());
+    let work = move || {
+        queued
+            .run(&engine, &mut inputs, queued.may_wait, cancellation.as_deref())
+            .map_err(|error| queued.explain(error))
+    };
     let (handles, ticket) = background.enqueue(promise, work)?;
     if kernel.is_call() {
         context.functions.lock().note_queued_call(ticket);

@@ -9,7 +9,7 @@ use tenrill_ops::state::control::Control;
 use tenrill_proto::attr_value::Value;
 use tenrill_proto::{NodeDef, OpDef};
 use tenrill_runtime::{Callable, Cancellation, Limits, PackedHandle, Session};
-use tenrill_tensor::{DType, Result, ResultExt, Tensor, bail, ensure, error};
+use tenrill_tensor::{Code, DType, Error, Result, Tensor, bail, ensure, error};
 
 use crate::context::Engine;
 use crate::handle::State;
@@ -32,9 +32,7 @@ enum Body {
 impl Kernel {
     pub fn new(session: &Session, signature: &OpDef, mut node: NodeDef) -> Result<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        if let Some(missing) = signature.attr.iter().find(|attr| !node.attr.contains_key(&attr.name)) {
-            bail!(NotFound, "attr {} is not set, and no input implies it", missing.name);
-        }
+        ensure_complete(signature, &node)?;
         // State is kept by the node's name, and every kernel has its own.
         node.name = format!("{}_{}", node.op, SERIAL.fetch_add(1, Ordering::Relaxed));
         let attrs = Attrs { signature, given: &node.attr };
@@ -107,7 +105,13 @@ impl Kernel {
             }
         }
         let _running = if is_brief { session.pool().enter_briefly() } else { session.pool().enter() };
-        op.run(&mut Inputs::lending(&operands, &lent, &mut taken), &session.host(limits)).context(|| &self.node.op)
+        op.run(&mut Inputs::lending(&operands, &lent, &mut taken), &session.host(limits))
+    }
+
+    /// Names the op in an error of [`run`](Self::run), as a call's errors do already.
+    #[cold]
+    pub fn explain(&self, error: Error) -> Error {
+        if self.is_call() { error } else { error.context(&self.node.op) }
     }
 
     fn call(&self, callable: &Callable, engine: &Engine, inputs: &[Arc<Handle>], limits: Limits) -> Result<Outputs> {
@@ -119,6 +123,19 @@ impl Kernel {
         }
         outputs
     }
+}
+
+/// The code is TensorFlow's: it misses an attr first where it chooses a kernel, then where it counts the arguments.
+fn ensure_complete(signature: &OpDef, node: &NodeDef) -> Result<()> {
+    let missing: Vec<_> = signature.attr.iter().filter(|attr| !node.attr.contains_key(&attr.name)).collect();
+    let names: Vec<_> = missing.iter().map(|attr| &attr.name).collect();
+    let chooses_kernel = missing.iter().any(|attr| attr.r#type == "type" && attr.allowed_values.is_some());
+    let arguments = signature.input_arg.iter().chain(&signature.output_arg);
+    let mut needed = arguments.flat_map(|it| [&it.type_attr, &it.number_attr, &it.type_list_attr]);
+    let is_needed = !chooses_kernel && needed.any(|name| names.contains(&name));
+    let code = if is_needed { Code::NotFound } else { Code::InvalidArgument };
+    let error = || Error::new(code, format_args!("the attrs {names:?} are not set, and no input implies them"));
+    if missing.is_empty() { Ok(()) } else { Err(error()) }
 }
 
 fn dtypes(ports: &[PortType]) -> Result<SmallVec<[DType; 8]>> {

@@ -113,6 +113,7 @@ impl Operation {
             || self.signature().attr.iter().any(|attr| attr.r#type.contains("func"))
     }
 
+    #[inline]
     pub fn inputs(&self) -> &[Arc<Handle>] {
         &self.inputs
     }
@@ -194,6 +195,7 @@ impl Operation {
         Ok(())
     }
 
+    #[inline]
     pub fn place_on(&mut self, device: DeviceId) {
         self.placement = Placement::On(device);
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use tenrill_graph::DeviceName;
+use tenrill_runtime::metrics::EAGER_OPS;
 use tenrill_tensor::{DType, Result, bail, ensure, error};
 
 use crate::cpu::Cpu;
@@ -28,6 +29,7 @@ impl Context {
     /// Runs an op, or queues it, and takes its inputs. It fails if it has more than `capacity` outputs.
     #[inline]
     pub fn execute(&self, op: &mut Operation, capacity: usize) -> Result<Handles> {
+        EAGER_OPS.add(&[], 1);
         let is_on_host = |input: &Arc<Handle>| input.device() == DeviceId::HOST && input.home == DeviceId::HOST;
         if op.allows_host() && op.inputs.iter().all(is_on_host) && !self.log_placement.load(Ordering::Relaxed) {
             op.place_on(DeviceId::HOST);
@@ -94,7 +96,7 @@ impl Context {
             }
             (Some(name), None) => {
                 let same_task = self.matching_device(&DeviceName { kind: None, index: None, ..name.clone() });
-                same_task.map_or_else(|| self.device(DeviceId::HOST), Ok)
+                same_task.ok_or_else(|| self.no_such_device(name).context(op.name()))
             }
             _ => self.device(DeviceId::HOST),
         }

@@ -87,7 +87,10 @@ impl Context {
 
     /// All threads share a kernel that has state, or that takes long to make.
     fn kernel(&self, op: &Operation, device: DeviceId) -> Result<Arc<Kernel>> {
-        let (signature, mut attr) = (op.signature(), op.all_attrs()?);
+        // A function may have been replaced since the op was made.
+        let mut current = Operation::new(self, op.name())?;
+        current.add_attrs(op);
+        let (signature, mut attr) = (current.signature(), current.all_attrs()?);
         attr.retain(|name, _| signature.attr.iter().any(|declared| declared.name == *name));
         let node = NodeDef { op: signature.name.clone(), device: device.to_string(), attr, ..Default::default() };
         let make = |node| Kernel::new(&self.engine.session, signature, node).map(Arc::new).context(|| op.name());

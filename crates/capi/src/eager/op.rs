@@ -7,7 +7,7 @@ use std::ptr::{NonNull, null};
 use tenrill_eager::{Context, Handle, Handles, Operation};
 use tenrill_proto::OpDef;
 use tenrill_proto::op_def::ArgDef;
-use tenrill_tensor::{Error, Result, error};
+use tenrill_tensor::{Error, Result, ensure, error};
 
 use super::handle::read_handles;
 use super::{Lent, Shared};
@@ -62,6 +62,9 @@ impl Op {
     #[inline]
     pub fn execute(&mut self, capacity: usize) -> Result<Handles> {
         self.check()?;
+        // The kernel takes any number, but TensorFlow.js counts on this error.
+        let count = self.inner.inputs().len();
+        ensure!(count <= 2 || self.inner.name() != "Einsum", "Einsum: Expecting 1 or 2 inputs, but there are {count}");
         self.context().execute(&mut self.inner, capacity)
     }
 }
@@ -184,10 +187,10 @@ pub unsafe fn deliver(
     let count = required(count)?;
     // SAFETY: the caller's promise.
     let slots = unsafe { room(outputs, *count) }?;
-    let handles = run(slots.len())?;
+    let mut handles = run(slots.len())?;
     *count = to_int(handles.len());
-    for (slot, handle) in slots.iter_mut().zip(handles) {
-        slot.write(handle.into());
+    while let Some(handle) = handles.pop() {
+        slots[handles.len()].write(handle.into());
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use tenrill_oracle::prelude::*;
-use tenrill_proto::{ConfigProto, GraphDef, Message, RunOptions, TensorProto, from_text};
+use tenrill_proto::{ConfigProto, FunctionDef, GraphDef, Message, RunOptions, TensorProto, from_text};
 
 const WARNINGS: [&str; 4] = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"];
 const VALGRIND: [&str; 3] = ["--quiet", "--leak-check=full", "--error-exitcode=1"];
@@ -73,6 +73,7 @@ fn write_messages(text: &str) {
         let (kind, name) = title.split_once(' ').unwrap();
         let encoded = match kind {
             "ConfigProto" => from_text::<ConfigProto>(body).unwrap().encode_to_vec(),
+            "FunctionDef" => from_text::<FunctionDef>(body).unwrap().encode_to_vec(),
             "RunOptions" => from_text::<RunOptions>(body).unwrap().encode_to_vec(),
             "TensorProto" => from_text::<TensorProto>(body).unwrap().encode_to_vec(),
             _ => from_text::<GraphDef>(body).unwrap().encode_to_vec(),
@@ -116,6 +117,20 @@ fn c_tests_pass_on_both_libraries() {
 #[test]
 fn values_are_clean_under_valgrind() {
     run(command("valgrind").args(VALGRIND).arg(&*TESTS).args(test_arguments("values.c")));
+}
+
+#[test]
+fn eager_objects_are_clean_under_valgrind() {
+    for file in ["eager_handles.c", "custom_devices.c"] {
+        run(command("valgrind").args(VALGRIND).arg(&*TESTS).args(test_arguments(file)));
+    }
+}
+
+#[test]
+fn the_logging_device_logs() {
+    let mut cc = command("cc");
+    let example = link(cc.args(WARNINGS).arg("examples/c/logging_device.c").args(pkg_config()), "logging_device");
+    assert_eq!(run(&mut command(example)), "copy in\nrun Mul\ncopy out\n9\n");
 }
 
 #[test]

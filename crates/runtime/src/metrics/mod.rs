@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use cells::{Buckets, Counter, Gauge, Sampler};
+pub use own::EAGER_OPS;
 use parking_lot::Mutex;
 pub use reader::CounterReader;
 use tenrill_tensor::{Result, ensure};

@@ -25,6 +25,7 @@ macro_rules! counters {
 
 counters! {
     RUNS: "/tensorflow/core/graph_runs", [], "Runs of graphs.";
+    EAGER_OPS: "/tenrill/eager/ops", [], "Ops and calls that were executed eagerly.";
     COMPILATIONS: "/tensorflow/core/graph_build_calls", [], "Compilations of graphs.";
     COMPILE_TIME: "/tensorflow/core/graph_build_time_usecs", [], "Microseconds spent compiling graphs.";
     MODEL_READS: "/tensorflow/core/saved_model/read/count", ["write_version"], "SavedModels that were loaded.";
