@@ -26,7 +26,19 @@ macro_rules! slice_assignment {
 
 pub const OPS: &[OpType] = &[op!("TensorStridedSliceUpdate", slice_assignment!("input: T", "output: T", ""), |node| {
     Edited::new(AssignSlice(Masks::of(node)?))
-})];
+})
+.gradient(update_gradients)];
+
+fn update_gradients(b: &Backward) -> Result<Gradients> {
+    let sliced = |op| b.call(op).input(b.grad()).input(b.input(1)).input(b.input(2)).input(b.input(3));
+    gradients![b =>
+        sliced("TensorStridedSliceUpdate").input(b.input(4).zeros_like()),
+        (),
+        (),
+        (),
+        sliced("StridedSlice").output()?.sum_like(b.input(4)),
+    ]
+}
 
 pub trait Edit: Send + Sync + 'static {
     /// If it fails, `target` is as it was.

@@ -24,9 +24,19 @@ pub const OPS: &[OpType] = &[
     op!("ParallelDynamicStitch", STITCH, |_| DynamicStitch).gradient(stitch_gradients),
 ];
 
+/// A row that a later one replaces gets nothing. Stitching the rows' numbers tells which remain.
 fn stitch_gradients(b: &Backward) -> Result<Gradients> {
-    let gradient = b.grad()?;
-    b.each(|index| index.checked_sub(b.inputs.len() / 2).map(|part| gradient.gather(b.input(part), 0)))
+    let (indices, mut total, mut numbers) = (&b.inputs[..b.inputs.len() / 2], constant(0)?, Vec::new());
+    for part in indices {
+        let first = &total + 1;
+        total = (total + part.dynamic_len())?;
+        numbers.push(call!("Range", first, &total + 1, 1).output()?.reshape_like(part));
+    }
+    let sources = call!("DynamicStitch").inputs(indices).inputs(numbers).output()? - 1;
+    let rows = call!("UnsortedSegmentSum", b.grad(), sources, total);
+    let lengths = Array::stack(indices.iter().map(Array::dynamic_len), 0);
+    let parts = call!("SplitV", rows, lengths, 0).attr("num_split", indices.len()).all()?;
+    b.each(|index| index.checked_sub(indices.len()).map(|part| parts[part].reshape_like(b.input(index))))
 }
 
 /// The shape of `rows` slices of `data`, whose shape must start with that of the indices.

@@ -30,20 +30,38 @@ pub const OPS: &[OpType] = &[
         gradients![b =>
             b.call("TensorScatterUpdate").input(b.grad()).input(b.input(1)).input(b.input(2).zeros_like()),
             (),
-            b.call("GatherNd").input(b.grad()).input(widened(b.input(1))),
+            at_indices(b, &b.grad()?),
         ]
     }),
-    op!("TensorScatterAdd", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Add)?)),
-    op!("TensorScatterSub", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Sub)?)),
-    op!("TensorScatterMin", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Min)?)),
-    op!("TensorScatterMax", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Max)?)),
+    op!("TensorScatterAdd", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Add)?))
+        .gradient(|b| gradients![b => b.passed(0), (), at_indices(b, &b.grad()?)]),
+    op!("TensorScatterSub", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Sub)?))
+        .gradient(|b| gradients![b => b.passed(0), (), -at_indices(b, &b.grad()?)?]),
+    op!("TensorScatterMin", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Min)?))
+        .gradient(extreme_gradients),
+    op!("TensorScatterMax", TENSOR_SCATTER, |node| Edited::new(ScatterSlices::new(node, Combine::Max)?))
+        .gradient(extreme_gradients),
     op!(
         "ScatterNdNonAliasingAdd",
         "(input: T, indices: Tindices, updates: T) -> (output: T) \
          where T: {floats, integers, complex, quantized, bool}; Tindices: {indices}; bad_indices_policy: string = ''",
         |node| Edited::new(ScatterSlices::new(node, Combine::Add)?)
-    ),
+    )
+    .gradient(|b| gradients![b => b.passed(0), (), at_indices(b, &b.grad()?)]),
 ];
+
+/// The slices of an array like the first input that the second input names.
+fn at_indices(b: &Backward, array: &Array) -> Result<Array> {
+    b.call("GatherNd").input(array).input(widened(b.input(1))).output()
+}
+
+/// An element and the updates that tie with it for the maximum or minimum share its gradient equally.
+fn extreme_gradients(b: &Backward) -> Result<Gradients> {
+    let (output, dtype) = (b.output(0), b.output(0).dtype());
+    let (kept, taken) = (b.input(0).eq(output)?.cast(dtype)?, b.input(2).eq(at_indices(b, output))?.cast(dtype)?);
+    let share = (b.grad()? / b.call("TensorScatterAdd").input(&kept).input(b.input(1)).input(&taken))?;
+    gradients![b => &share * kept, (), at_indices(b, &share) * taken]
+}
 
 fn scatter(combine: Combine, target: &mut Tensor, tuples: &Tuples, updates: &Tensor, pool: Pool) -> Result<()> {
     combine.rows(target, Some(Destinations { rows: tuples.rows.values()?, row_len: tuples.row_len }), updates, pool)

@@ -36,7 +36,8 @@ pub const OPS: &[OpType] = &[
             "; use_inter_op_parallelism: bool = true; metadata: string = ''; stateful"
         ),
         |node| Node::new(node, Job::Consume(reduce))?
-    ),
+    )
+    .no_gradient(),
     op!("InitializeTableFromDataset", "(table_handle: resource, dataset: variant) -> () where stateful", |node| {
         Node::new(node, Job::Consume(initialize_table))?
     }),

@@ -45,7 +45,9 @@ pub const OPS: &[OpType] = &[
     binary!("Maximum", Maximum, "{floats, integers}").gradient(|b| chosen(b, &b.input(0).ge(b.input(1))?, 0)),
     binary!("Minimum", Minimum, "{floats, integers}").gradient(|b| chosen(b, &b.input(0).le(b.input(1))?, 0)),
     binary!("SquaredDifference", SquaredDifference, "{floats, indices, complex}; commutative").gradient(|b| {
-        let gradient = ((b.input(0) - b.input(1))? * (b.grad()? * 2))?;
+        // The result is real, even in a complex dtype.
+        let doubled = b.grad()? + b.grad()?.conj();
+        let gradient = ((b.input(0) - b.input(1))? * doubled)?;
         gradients![b => b.unbroadcast(0, &gradient), -b.unbroadcast(1, &gradient)?]
     }),
     op!("Atan2", "(y: T, x: T) -> (z: T) where T: {floats}", |_| Binary(Atan2)).gradient(|b| {

@@ -61,9 +61,12 @@ pub const OPS: &[OpType] = &[
     ).gradient(|b| of_output(b, "RsqrtGrad", |y, dy, gradient| (gradient * y.square())?.conj()? * (dy * -1.5))),
     from_output!("ReciprocalGrad", reciprocal_gradient()).gradient(|b| of_output(b, "ReciprocalGrad", |y, dy, gradient| (gradient * y)?.conj()? * (dy * -2))),
     from_output!("InvGrad", reciprocal_gradient()).gradient(|b| of_output(b, "InvGrad", |y, dy, gradient| (gradient * y)?.conj()? * (dy * -2))),
-    zero_at_zero!("Xlogy", X * Y.then(UnaryFn::Log)).gradient(|b| gradients![b => first_factor(b, "Xlogy"), partial(b, 1, call!("Xdivy", b.input(0), b.input(1)))]),
-    zero_at_zero!("Xlog1py", X * Y.then(UnaryFn::Log1p)).gradient(|b| gradients![b => first_factor(b, "Xlog1py"), partial(b, 1, call!("Xdivy", b.input(0), b.input(1) + 1))]),
-    zero_at_zero!("Xdivy", X / Y).gradient(|b| gradients![b => first_factor(b, "Xdivy"), -partial(b, 1, call!("Xdivy", b.input(0), b.input(1).square()))?]),
+    zero_at_zero!("Xlogy", X * Y.then(UnaryFn::Log)).gradient(|b| gradients![b => partial(b, 0, b.input(1).log()), partial(b, 1, call!("Xdivy", b.input(0), b.input(1)))]),
+    zero_at_zero!("Xlog1py", X * Y.then(UnaryFn::Log1p)).gradient(|b| gradients![b => partial(b, 0, call!("Log1p", b.input(1))), partial(b, 1, call!("Xdivy", b.input(0), b.input(1) + 1))]),
+    zero_at_zero!("Xdivy", X / Y).gradient(|b| { let (x, y) = (b.input(0), b.input(1));
+ // As in TensorFlow, `x` gets nothing where it is zero.
+ let inverse = call!("Xdivy", x.ne(0)?.cast(x.dtype()), y);
+ gradients![b => partial(b, 0, inverse), -partial(b, 1, call!("Xdivy", x, y.square()))?] }),
     op!(
         "ApproximateEqual",
         "(x: T, y: T) -> (z: bool) where T: {floats, integers, complex, quantized}; tolerance: float = 1e-05; commutative",
@@ -89,11 +92,6 @@ fn of_output(
     first: impl Fn(&Array, &Array, Array) -> Result<Array>,
 ) -> Result<Gradients> {
     gradients![b => first(b.input(0), b.input(1), b.grad()?), call!(op, b.input(0).conj(), b.grad())]
-}
-
-/// The gradient of `X` in a `zero_at_zero!` op, which is zero where `X` is.
-fn first_factor(b: &Backward, op: &'static str) -> Result<Array> {
-    partial(b, 0, call!(op, b.input(0).ne(0)?.cast(b.input(0).dtype()), b.input(1)))
 }
 
 fn reciprocal_gradient() -> Term {

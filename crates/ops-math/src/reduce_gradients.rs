@@ -12,14 +12,14 @@ pub fn sum(b: &Backward) -> Result<Gradients> {
 pub fn mean(b: &Backward) -> Result<Gradients> {
     // A 16-bit float cannot hold every count.
     let (dtype, wide) = (b.input(0).dtype(), computing_dtype(b.input(0).dtype()));
-    let share = (b.grad()?.cast(wide)? / count(b, wide))?.cast(dtype)?;
+    let share = (b.grad()?.cast(wide)? / count(b, wide, 1))?.cast(dtype)?;
     gradients![b => aligned(b, share)?.broadcast_to(b.input(0).dynamic_shape())]
 }
 
 /// Elements that tie for the maximum or minimum share its gradient equally.
 pub fn extreme(b: &Backward) -> Result<Gradients> {
     let winners = b.input(0).eq(aligned(b, b.output(0).clone()))?.cast(b.input(0).dtype())?;
-    gradients![b => &winners * (aligned(b, b.grad()?)? / winners.sum_keepdim(b.input(1)))]
+    gradients![b => (&winners / winners.sum_keepdim(b.input(1)))? * aligned(b, b.grad()?)]
 }
 
 /// A factor gets the product of those before it and those after it. Nothing is divided, so zeros do no harm.
@@ -28,7 +28,7 @@ pub fn product(b: &Backward) -> Result<Gradients> {
     let [kept, _] = call!("ListDiff", x.axes(), &axes).outputs()?;
     let order = Array::concat([kept, axes], 0)?;
     let moved = x.transpose(&order)?;
-    let rows = moved.reshape(Array::stack([b.output(0).dynamic_len(), count(b, DType::I32)], 0))?;
+    let rows = moved.reshape(Array::stack([b.output(0).dynamic_len(), count(b, DType::I32, 0)], 0))?;
     let scan = |reverse| call!("Cumprod", &rows, 1).attr("exclusive", true).attr("reverse", reverse).output();
     let others = (scan(false)? * scan(true))?.reshape_like(&moved)?.transpose(call!("InvertPermutation", order))?;
     gradients![b => aligned(b, b.grad()?)? * others.reshape_like(x)?.conj()]
@@ -47,14 +47,14 @@ fn axes(b: &Backward) -> Result<Array> {
     }
 }
 
-/// How many elements each result is made of.
-fn count(b: &Backward, dtype: DType) -> Result<Array> {
+/// How many elements each result is made of, but at least `least`.
+fn count(b: &Backward, dtype: DType, least: usize) -> Result<Array> {
     let known = marks(b).zip(b.input(0).shape().0).and_then(|(marks, dims)| {
         dims.iter().zip(marks).filter(|(_, marked)| *marked).map(|(dim, _)| dim.size()).product::<Option<usize>>()
     });
     match known {
-        Some(count) => constant_of(dtype, count),
-        None => b.input(0).dynamic_shape()?.gather(axes(b), 0)?.prod(0)?.cast(dtype),
+        Some(count) => constant_of(dtype, count.max(least)),
+        None => b.input(0).dynamic_shape()?.gather(axes(b), 0)?.prod(0)?.maximum(least)?.cast(dtype),
     }
 }
 

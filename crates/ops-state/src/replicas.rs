@@ -9,13 +9,15 @@ pub const OPS: &[OpType] = &[
         "(inputs: N * T) -> (output: T) where N: int >= 1; T: type; is_mirrored_variable: bool = false; \
          index: int = -1; is_packed: bool = false",
         |_| Replicas
-    ),
+    )
+    .no_gradient(),
     op!(
         "TPUReplicatedOutput",
         "(input: T) -> (outputs: num_replicas * T) where num_replicas: int >= 1; T: type",
         |_| Replicas
     ),
-    op!("_EagerConst", "(input: T) -> (output: T) where T: type", |_| Identity),
+    op!("_EagerConst", "(input: T) -> (output: T) where T: type", |_| Identity)
+        .gradient(|b| gradients![b => b.passed(0)]),
 ];
 
 struct Replicas;

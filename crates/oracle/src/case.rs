@@ -1,5 +1,8 @@
 //! One op on given inputs.
 
+use std::fmt;
+
+use tenrill_graph::array::{Array, CallBuilder, call};
 use tenrill_proto::NodeDef;
 use tenrill_proto::attr_value::Value;
 use tenrill_tensor::{DType, Tensor};
@@ -111,6 +114,31 @@ impl Case {
         outcome.into_values()
     }
 
+    pub fn op(&self) -> &str {
+        &self.op
+    }
+
+    /// One case for each combination of the sweeps.
+    pub fn swept(&self) -> Vec<Self> {
+        self.sweeps.iter().fold(vec![self.clone()], |cases, (attr, dtypes)| {
+            cases.iter().flat_map(|case| dtypes.iter().map(|&dtype| case.with_dtype(attr, dtype))).collect()
+        })
+    }
+
+    /// The op as a call in this process, on arrays that stand for its [`tensors`](Self::tensors).
+    pub fn call(&self, arrays: &[Array]) -> CallBuilder {
+        let mut arrays = arrays.iter();
+        let arguments = self.arguments.iter();
+        let call =
+            arguments.fold(call(self.op.clone()), |call, inputs| call.inputs(arrays.by_ref().take(inputs.len())));
+        self.attrs.iter().fold(call, |call, (name, value)| call.attr(name, value.clone()))
+    }
+
+    /// Judges other results by this case's tolerance.
+    pub fn compare(&self, actual: &[Tensor], expected: &[Tensor]) -> Result<(), String> {
+        self.comparison.compare(&Outcome::Values(actual.into()), &Outcome::Values(expected.into()))
+    }
+
     fn with_dtype(&self, attr: &str, dtype: DType) -> Self {
         let mut case = self.clone().attr(attr, dtype);
         let arguments = signature(&self.op).input_arg.iter().zip(&mut case.arguments);
@@ -120,7 +148,7 @@ impl Case {
         case
     }
 
-    fn tensors(&self) -> Vec<Tensor> {
+    pub fn tensors(&self) -> Vec<Tensor> {
         self.arguments.iter().flatten().zip(self.seed << 16..).map(|(input, seed)| input.to_tensor(seed)).collect()
     }
 
@@ -146,7 +174,8 @@ impl Case {
         (graph_def, run)
     }
 
-    fn fetched(&self, outputs: usize) -> Vec<usize> {
+    /// Which of this many outputs are checked.
+    pub fn fetched(&self, outputs: usize) -> Vec<usize> {
         self.fetched.clone().filter(|_| outputs > 0).unwrap_or_else(|| (0..outputs).collect())
     }
 
@@ -198,26 +227,25 @@ impl Check for Case {
     }
 
     fn verify(self, expectation: Expectation) -> Result<Outcome, String> {
-        let mut cases = vec![self.clone()];
-        for (attr, dtypes) in &self.sweeps {
-            cases = cases.iter().flat_map(|case| dtypes.iter().map(|&dtype| case.with_dtype(attr, dtype))).collect();
-        }
         let (mut first, mut complaints) = (None, Vec::new());
-        for case in cases {
-            let tensors = case.tensors();
-            match case.verify_one(&expectation, &tensors) {
+        for case in self.swept() {
+            match case.verify_one(&expectation, &case.tensors()) {
                 Ok(outcome) => first = first.or(outcome),
-                Err(why) => {
-                    let inputs: Vec<_> = tensors.iter().map(brief).collect();
-                    let attrs: Vec<_> = case.attrs.iter().map(|(name, value)| format!("{name}={value}")).collect();
-                    complaints.push(format!("{}({}; {}): {why}", case.op, inputs.join(", "), attrs.join(", ")));
-                }
+                Err(why) => complaints.push(format!("{case}: {why}")),
             }
         }
         if !complaints.is_empty() {
             return Err(complaints.join("\n\n"));
         }
         first.ok_or_else(|| format!("TensorFlow has no kernel of {} for any dtype in the sweep", self.op))
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let inputs: Vec<_> = self.tensors().iter().map(brief).collect();
+        let attrs: Vec<_> = self.attrs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        write!(f, "{}({}; {})", self.op, inputs.join(", "), attrs.join(", "))
     }
 }
 

@@ -42,7 +42,7 @@ pub use input::{
 };
 pub use library::Library;
 pub use numbers::to_f64s;
-pub use python::{fixture, repository, run_python};
+pub use python::{fixture, python_script, repository, run_python};
 pub use sessions::{Run, Sessions};
 
 /// What a file of cases needs.

@@ -3,6 +3,7 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Mutex;
 
 use crate::library::{Library, build_folder};
@@ -26,10 +27,16 @@ fn script(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/{name}.py"))
 }
 
+/// The command that starts `fixtures/NAME.py`.
+pub fn python_script(name: &str) -> Command {
+    let mut python = Library::tensorflow().command(venv().join("bin/python"));
+    python.arg(script(name));
+    python
+}
+
 /// Runs `fixtures/NAME.py`, which must succeed.
 pub fn run_python(name: &str, arguments: &[&Path]) {
-    let mut python = Library::tensorflow().command(venv().join("bin/python"));
-    let output = python.arg(script(name)).args(arguments).output().expect("Python starts: run `make venv`");
+    let output = python_script(name).args(arguments).output().expect("Python starts: run `make venv`");
     assert!(output.status.success(), "{name}.py failed:\n{}", String::from_utf8_lossy(&output.stderr));
 }
 

@@ -110,7 +110,14 @@ pub const OPS: &[OpType] = &[
 
 /// The gradients of an op that moves values to or from the maxima. `opposite` moves them the other way.
 fn routed_back(b: &Backward, opposite: &'static str) -> Result<Gradients> {
-    let routed = b.call(opposite).input(b.input(0)).input(b.input(1)).input(b.grad());
+    let (mut routed, mut images, mut gradient) = (b.call(opposite), b.input(0).clone(), b.grad()?);
+    if b.get::<&str>("padding")? == "EXPLICIT" {
+        // `MaxPoolGradGrad` has no such mode.
+        let border = constant(b.get::<Vec<i64>>("explicit_paddings")?)?.reshape([4, 2])?;
+        images = call!("PadV2", images, &border, f64::NEG_INFINITY).output()?;
+        (routed, gradient) = (routed.attr("padding", "VALID"), gradient.pad(border)?);
+    }
+    let routed = routed.input(images).input(b.input(1)).input(gradient);
     let routed = b.inputs[3..].iter().fold(routed, |call, window| call.input(window));
     gradients![b => b.input(0).zeros_like(), b.input(1).zeros_like(), routed]
 }

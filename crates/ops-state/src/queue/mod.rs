@@ -22,8 +22,8 @@ macro_rules! queue_ops {
             op!(concat!($maker, "V2"), queue_ops!(@maker "resource", $attrs), |node| handle(node, Order::$order)?),
         )*
         $(
-            op!($user, concat!("(handle: ref string", $rest), |$node| $op),
-            op!(concat!($user, "V2"), concat!("(handle: resource", $rest, $stateful), |$node| $op),
+            op!($user, concat!("(handle: ref string", $rest), |$node| $op).no_gradient(),
+            op!(concat!($user, "V2"), concat!("(handle: resource", $rest, $stateful), |$node| $op).no_gradient(),
         )*
     ]};
     (@maker $handle:literal, $attrs:literal) => {

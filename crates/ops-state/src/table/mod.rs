@@ -38,12 +38,12 @@ macro_rules! table_ops {
         $($other:expr),*
     ) => {&[
         $(
-            op!($maker, table_ops!(@maker "", "ref string", $maker_attrs), |$maker_node| $make),
-            op!(concat!($maker, "V2"), table_ops!(@maker "", "resource", $maker_attrs), |$maker_node| $make),
+            op!($maker, table_ops!(@maker "", "ref string", $maker_attrs), |$maker_node| $make).no_gradient(),
+            op!(concat!($maker, "V2"), table_ops!(@maker "", "resource", $maker_attrs), |$maker_node| $make).no_gradient(),
         )*
         $(
-            op!($user, concat!("(table_handle: ref string", $rest), |$user_node| $use),
-            op!(concat!($user, "V2"), concat!("(table_handle: resource", $rest, $stateful), |$user_node| $use),
+            op!($user, concat!("(table_handle: ref string", $rest), |$user_node| $use).no_gradient(),
+            op!(concat!($user, "V2"), concat!("(table_handle: resource", $rest, $stateful), |$user_node| $use).no_gradient(),
         )*
         $($other),*
     ]};
@@ -93,12 +93,12 @@ pub const OPS: &[OpType] = table_ops! {
     ),
     op!("MutableDenseHashTable", table_ops!(@maker "empty_key: key_dtype", "ref string", dense_attrs!()), |node| {
         NewTable::dense(node)?.once(node)?
-    }),
+    }).no_gradient(),
     op!(
         "MutableDenseHashTableV2",
         table_ops!(@maker "empty_key: key_dtype, deleted_key: key_dtype", "resource", dense_attrs!()),
         |node| NewTable::dense(node)?.once(node)?
-    )
+    ).no_gradient()
 };
 
 /// What every kind of table does.

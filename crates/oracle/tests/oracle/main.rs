@@ -18,6 +18,7 @@ mod decoding;
 mod exports;
 mod features;
 mod fourier;
+mod gradients;
 mod identity;
 mod image;
 mod lists;
