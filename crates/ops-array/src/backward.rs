@@ -8,26 +8,33 @@ use crate::slice::{Masks, Slice};
 use crate::strided::{copy, filled};
 
 pub const OPS: &[OpType] = &[
-    op!("BroadcastGradientArgs", "(s0: T, s1: T) -> (r0: T, r1: T) where T: {indices} = int32", |_| BroadcastAxes).no_gradient(),
+    op!("BroadcastGradientArgs", "(s0: T, s1: T) -> (r0: T, r1: T) where T: {indices} = int32", |_| BroadcastAxes)
+        .no_gradient(),
     op!(
         "ConcatOffset",
         "(concat_dim: int32, shape: N * shape_type) -> (offset: N * shape_type) \
          where N: int >= 2; shape_type: {indices} = int32",
         |_| ConcatOffset
-    ).no_gradient(),
+    )
+    .no_gradient(),
     op!(
         "StridedSliceGrad",
         "(shape: Index, begin: Index, end: Index, strides: Index, dy: T) -> (output: T) \
          where T: type; Index: {indices}; begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; \
          new_axis_mask: int = 0; shrink_axis_mask: int = 0",
         |node| Unslice(Slice::Strided(Masks::of(node)?))
-    ).gradient(|b| gradients![b => (), (), (), (), b.call("StridedSlice").input(b.grad()).input(b.input(1)).input(b.input(2)).input(b.input(3))]),
+    )
+    .gradient(|b| {
+        let slice = b.call("StridedSlice").input(b.grad());
+        gradients![b => (), (), (), (), slice.input(b.input(1)).input(b.input(2)).input(b.input(3))]
+    }),
     op!(
         "MirrorPadGrad",
         "(input: T, paddings: Tpaddings) -> (output: T) \
          where T: type; Tpaddings: {indices} = int32; mode: {'REFLECT', 'SYMMETRIC'}",
         |node| Unmirror { skip: (node.get::<&str>("mode")? == "REFLECT").into() }
-    ).gradient(|b| gradients![b => b.call("MirrorPad").input(b.grad()).input(b.input(1))]),
+    )
+    .gradient(|b| gradients![b => b.call("MirrorPad").input(b.grad()).input(b.input(1))]),
 ];
 
 fn vector_fact(elements: Dims) -> Fact {

@@ -14,27 +14,44 @@ pub const OPS: &[OpType] = &[
         "(params: Tparams, indices: Tindices) -> (output: Tparams) \
          where validate_indices: bool = true; Tparams: type; Tindices: {indices}",
         |_| Gather { batch_dims: 0 }
-    ).gradient(|b| gradients![b => picked_rows(b.input(0), b.input(1), &b.grad()?)]),
+    )
+    .gradient(|b| gradients![b => picked_rows(b.input(0), b.input(1), &b.grad()?)]),
     op!(
         "GatherV2",
         "(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams) \
          where batch_dims: int = 0; Tparams: type; Tindices: {indices, int16}; Taxis: {indices}",
         |node| Gather { batch_dims: node.get("batch_dims")? }
-    ).gradient(|b| { let (params, indices, axis, batch_dims) = (b.input(0), b.input(1), b.input(2), b.get::<i64>("batch_dims")?);
-let is_first = |axis: i64| axis == 0 || params.rank().is_some_and(|rank| axis == -(rank as i64));
-if batch_dims == 0 && axis.fact().integer().is_some_and(is_first) { return gradients![b => picked_rows(params, indices, &b.grad()?)]; }
-let batch_dims = if batch_dims < 0 { indices.dynamic_rank()? + batch_dims } else { constant_of(DType::I32, batch_dims) };
-gradients![b => ungather(params, indices, axis, &batch_dims?, &b.grad()?)] }),
+    )
+    .gradient(gather_gradient),
     op!(
         "GatherNd",
         "(params: Tparams, indices: Tindices) -> (output: Tparams) \
          where Tparams: type; Tindices: {indices, int16}; bad_indices_policy: string = ''",
         |node| GatherNd(BadIndices::of(node)?)
-    ).gradient(|b| { let (params, indices) = (b.input(0), b.input(1));
-if indices.rank() == Some(2) && indices.fact().dim(1) == Dim::ONE { return gradients![b => picked_rows(params, &indices.squeeze(1)?, &b.grad()?)]; }
-let indices = widened(indices)?;
-gradients![b => b.call("ScatterNd").input(&indices).input(b.grad()).input(params.dynamic_shape()?.cast(indices.dtype()))] }),
+    )
+    .gradient(gather_nd_gradient),
 ];
+
+fn gather_gradient(b: &Backward) -> Result<Gradients> {
+    let (params, indices, axis, batch_dims) = (b.input(0), b.input(1), b.input(2), b.get::<i64>("batch_dims")?);
+    let is_first = |axis: i64| axis == 0 || params.rank().is_some_and(|rank| axis == -(rank as i64));
+    if batch_dims == 0 && axis.fact().integer().is_some_and(is_first) {
+        return gradients![b => picked_rows(params, indices, &b.grad()?)];
+    }
+    let batch_dims =
+        if batch_dims < 0 { indices.dynamic_rank()? + batch_dims } else { constant_of(DType::I32, batch_dims) };
+    gradients![b => ungather(params, indices, axis, &batch_dims?, &b.grad()?)]
+}
+
+fn gather_nd_gradient(b: &Backward) -> Result<Gradients> {
+    let (params, indices) = (b.input(0), b.input(1));
+    if indices.rank() == Some(2) && indices.fact().dim(1) == Dim::ONE {
+        return gradients![b => picked_rows(params, &indices.squeeze(1)?, &b.grad()?)];
+    }
+    let indices = widened(indices)?;
+    let shape = params.dynamic_shape()?.cast(indices.dtype());
+    gradients![b => b.call("ScatterNd").input(indices).input(b.grad()).input(shape)]
+}
 
 /// Rows shorter than this are worth a search for a pattern in indices that change from run to run.
 const TINY_ROW_BYTES: usize = 32;

@@ -36,40 +36,51 @@ macro_rules! zero_at_zero {
 }
 
 pub const OPS: &[OpType] = &[
-    activation!("ReluGrad", "features", "T: {floats, integers}", |_| X * Number(0.0).below(Y)).gradient(|b| gradients![b => call!("ReluGrad", b.grad(), b.input(1)), b.input(1).zeros_like()]),
+    activation!("ReluGrad", "features", "T: {floats, integers}", |_| X * Number(0.0).below(Y))
+        .gradient(|b| gradients![b => call!("ReluGrad", b.grad(), b.input(1)), b.input(1).zeros_like()]),
     activation!("Relu6Grad", "features", "T: {floats, integers}", |_| {
         X * (Number(0.0).below(Y) * Y.below(Number(6.0)))
-    }).gradient(|b| gradients![b => call!("Relu6Grad", b.grad(), b.input(1)), b.input(1).zeros_like()]),
+    })
+    .gradient(|b| gradients![b => call!("Relu6Grad", b.grad(), b.input(1)), b.input(1).zeros_like()]),
     activation!("LeakyReluGrad", "features", "alpha: float = 0.2; T: {floats} = float32", |node| {
         Number(0.0).below(Y).choose(X, X * Number(node.get::<f32>("alpha")?.into()))
-    }).gradient(|b| gradients![b => b.call("LeakyReluGrad").input(b.grad()).input(b.input(1)), b.input(1).zeros_like()]),
-    activation!("EluGrad", "outputs", "T: {floats}", |_| Y.below(Number(0.0)).choose((Y + Number(1.0)) * X, X)).gradient(|b| of_activation(b, "EluGrad", |y| y.lt(0)?.cast(y.dtype()))),
+    })
+    .gradient(|b| gradients![b => b.call("LeakyReluGrad").input(b.grad()).input(b.input(1)), b.input(1).zeros_like()]),
+    activation!("EluGrad", "outputs", "T: {floats}", |_| Y.below(Number(0.0)).choose((Y + Number(1.0)) * X, X))
+        .gradient(|b| of_activation(b, "EluGrad", |y| y.lt(0)?.cast(y.dtype()))),
     activation!("SeluGrad", "outputs", "T: {floats}", |_| {
         let (scale, alpha) = (Activation::SELU_SCALE, Activation::SELU_ALPHA);
         Number(0.0).up_to(Y).choose(Number(scale), Y + Number(scale * alpha)) * X
-    }).gradient(|b| of_activation(b, "SeluGrad", |y| y.lt(0)?.cast(y.dtype()))),
-    activation!("SoftplusGrad", "features", "T: {floats}", |_| X * Y.then(UnaryFn::Activation(Activation::Sigmoid))).gradient(|b| of_activation(b, "SoftplusGrad", |x| x.sigmoid()? * x.neg()?.sigmoid())),
+    })
+    .gradient(|b| of_activation(b, "SeluGrad", |y| y.lt(0)?.cast(y.dtype()))),
+    activation!("SoftplusGrad", "features", "T: {floats}", |_| X * Y.then(UnaryFn::Activation(Activation::Sigmoid)))
+        .gradient(|b| of_activation(b, "SoftplusGrad", |x| x.sigmoid()? * x.neg()?.sigmoid())),
     activation!("SoftsignGrad", "features", "T: {floats}", |_| {
         X / (Y.then(UnaryFn::Abs) + Number(1.0)).then(UnaryFn::Square)
-    }).gradient(|b| of_activation(b, "SoftsignGrad", |x| (x.sign()? * -2)? / (x.abs()? + 1)?.pow(3))),
-    from_output!("SigmoidGrad", Y * (X * (Number(1.0) - X))).gradient(|b| of_output(b, "SigmoidGrad", |y, dy, gradient| gradient * (dy * (1 - (y * 2)?))?.conj())),
-    from_output!("TanhGrad", Y * (Number(1.0) - X * X)).gradient(|b| of_output(b, "TanhGrad", |y, dy, gradient| gradient * ((dy * y)? * -2)?.conj())),
-    from_output!("SqrtGrad", (Number(0.5) * Y / X.conjugate()).unless_zero(Y)).gradient(|b| of_output(b, "SqrtGrad", |y, _, gradient| -(gradient / y)?.conj()? * b.output(0))),
+    })
+    .gradient(|b| of_activation(b, "SoftsignGrad", |x| (x.sign()? * -2)? / (x.abs()? + 1)?.pow(3))),
+    from_output!("SigmoidGrad", Y * (X * (Number(1.0) - X)))
+        .gradient(|b| of_output(b, "SigmoidGrad", |y, dy, gradient| gradient * (dy * (1 - (y * 2)?))?.conj())),
+    from_output!("TanhGrad", Y * (Number(1.0) - X * X))
+        .gradient(|b| of_output(b, "TanhGrad", |y, dy, gradient| gradient * ((dy * y)? * -2)?.conj())),
+    from_output!("SqrtGrad", (Number(0.5) * Y / X.conjugate()).unless_zero(Y))
+        .gradient(|b| of_output(b, "SqrtGrad", |y, _, gradient| -(gradient / y)?.conj()? * b.output(0))),
     from_output!(
         "RsqrtGrad",
         (Number(-0.5) * (Y * X.conjugate()) * X.conjugate().then(UnaryFn::Square)).unless_zero(Y)
-    ).gradient(|b| of_output(b, "RsqrtGrad", |y, dy, gradient| (gradient * y.square())?.conj()? * (dy * -1.5))),
-    from_output!("ReciprocalGrad", reciprocal_gradient()).gradient(|b| of_output(b, "ReciprocalGrad", |y, dy, gradient| (gradient * y)?.conj()? * (dy * -2))),
-    from_output!("InvGrad", reciprocal_gradient()).gradient(|b| of_output(b, "InvGrad", |y, dy, gradient| (gradient * y)?.conj()? * (dy * -2))),
-    zero_at_zero!("Xlogy", X * Y.then(UnaryFn::Log)).gradient(|b| gradients![b => partial(b, 0, b.input(1).log()), partial(b, 1, call!("Xdivy", b.input(0), b.input(1)))]),
-    zero_at_zero!("Xlog1py", X * Y.then(UnaryFn::Log1p)).gradient(|b| gradients![b => partial(b, 0, call!("Log1p", b.input(1))), partial(b, 1, call!("Xdivy", b.input(0), b.input(1) + 1))]),
-    zero_at_zero!("Xdivy", X / Y).gradient(|b| { let (x, y) = (b.input(0), b.input(1));
- // As in TensorFlow, `x` gets nothing where it is zero.
- let inverse = call!("Xdivy", x.ne(0)?.cast(x.dtype()), y);
- gradients![b => partial(b, 0, inverse), -partial(b, 1, call!("Xdivy", x, y.square()))?] }),
+    )
+    .gradient(|b| of_output(b, "RsqrtGrad", |y, dy, gradient| (gradient * y.square())?.conj()? * (dy * -1.5))),
+    from_output!("ReciprocalGrad", reciprocal_gradient())
+        .gradient(|b| of_output(b, "ReciprocalGrad", |y, dy, gradient| (gradient * y)?.conj()? * (dy * -2))),
+    from_output!("InvGrad", reciprocal_gradient())
+        .gradient(|b| of_output(b, "InvGrad", |y, dy, gradient| (gradient * y)?.conj()? * (dy * -2))),
+    zero_at_zero!("Xlogy", X * Y.then(UnaryFn::Log)).gradient(|b| xlogy_gradients(b, "Log", b.input(1))),
+    zero_at_zero!("Xlog1py", X * Y.then(UnaryFn::Log1p)).gradient(|b| xlogy_gradients(b, "Log1p", &(b.input(1) + 1)?)),
+    zero_at_zero!("Xdivy", X / Y).gradient(xdivy_gradients),
     op!(
         "ApproximateEqual",
-        "(x: T, y: T) -> (z: bool) where T: {floats, integers, complex, quantized}; tolerance: float = 1e-05; commutative",
+        "(x: T, y: T) -> (z: bool) where T: {floats, integers, complex, quantized}; \
+         tolerance: float = 1e-05; commutative",
         |node| {
             let (dtype, tolerance): (DType, f32) = (node.get("T")?, node.get("tolerance")?);
             if !dtype.is_float() {
@@ -77,8 +88,21 @@ pub const OPS: &[OpType] = &[
             }
             Formula { is_truth: true, ..Formula::of_equals((X - Y).then(UnaryFn::Abs).below(Number(tolerance.into()))) }
         }
-    ).no_gradient(),
+    )
+    .no_gradient(),
 ];
+
+/// `argument` is what the logarithm is of.
+fn xlogy_gradients(b: &Backward, logarithm: &'static str, argument: &Array) -> Result<Gradients> {
+    gradients![b => partial(b, 0, call!(logarithm, b.input(1))), partial(b, 1, call!("Xdivy", b.input(0), argument))]
+}
+
+fn xdivy_gradients(b: &Backward) -> Result<Gradients> {
+    let (x, y) = (b.input(0), b.input(1));
+    // As in TensorFlow, `x` gets nothing where it is zero.
+    let inverse = call!("Xdivy", x.ne(0)?.cast(x.dtype()), y);
+    gradients![b => partial(b, 0, inverse), -partial(b, 1, call!("Xdivy", x, y.square()))?]
+}
 
 /// The gradients of an `activation!` op, whose factor of `X` has the derivative `curvature`.
 fn of_activation(b: &Backward, op: &'static str, curvature: fn(&Array) -> Result<Array>) -> Result<Gradients> {

@@ -9,29 +9,41 @@ use crate::{binary, sum};
 pub const OPS: &[OpType] = &[
     op!(
         "BiasAdd",
-        "(value: T, bias: T) -> (output: T) where T: {floats, integers, complex, quantized}; data_format: {'NHWC', 'NCHW'} = 'NHWC'",
+        "(value: T, bias: T) -> (output: T) where T: {floats, integers, complex, quantized}; \
+         data_format: {'NHWC', 'NCHW'} = 'NHWC'",
         |node| BiasAdd { channels_first: node.get::<&str>("data_format")? == "NCHW" }
-    ).gradient(|b| gradients![b => b.passed(0), b.call("BiasAddGrad").input(b.grad())]),
+    )
+    .gradient(|b| gradients![b => b.passed(0), b.call("BiasAddGrad").input(b.grad())]),
     op!("BiasAddV1", "(value: T, bias: T) -> (output: T) where T: {floats, integers, complex, quantized}", |_| {
         BiasAdd { channels_first: false }
-    }).gradient(|b| gradients![b => b.passed(0), b.call("BiasAddGrad").input(b.grad())]),
+    })
+    .gradient(|b| gradients![b => b.passed(0), b.call("BiasAddGrad").input(b.grad())]),
     op!(
         "BiasAddGrad",
-        "(out_backprop: T) -> (output: T) where T: {floats, integers, complex, quantized}; data_format: {'NHWC', 'NCHW'} = 'NHWC'",
+        "(out_backprop: T) -> (output: T) where T: {floats, integers, complex, quantized}; \
+         data_format: {'NHWC', 'NCHW'} = 'NHWC'",
         |node| BiasAddGrad { channels_first: node.get::<&str>("data_format")? == "NCHW" }
-    ).gradient(|b| { let (mut bias, whole) = (b.grad()?, b.input(0));
-if b.get::<&str>("data_format")? == "NCHW" {
-let ones = call!("Fill", (whole.dynamic_rank()? - 2)?.expand_dims(0), 1);
-bias = bias.reshape(Array::concat([bias.dynamic_shape(), ones.output()], 0))?; }
-gradients![b => bias.broadcast_to(whole.dynamic_shape())] }),
+    )
+    .gradient(spread_over_channels),
 ];
+
+fn spread_over_channels(b: &Backward) -> Result<Gradients> {
+    let (mut bias, whole) = (b.grad()?, b.input(0));
+    if b.get::<&str>("data_format")? == "NCHW" {
+        let ones = call!("Fill", (whole.dynamic_rank()? - 2)?.expand_dims(0), 1);
+        bias = bias.reshape(Array::concat([bias.dynamic_shape(), ones.output()], 0))?;
+    }
+    gradients![b => bias.broadcast_to(whole.dynamic_shape())]
+}
 
 /// It is registered by `tenrill-ops-state`, which adds variants.
 pub const ADD_N: OpType = op!(
-        "AddN",
-        "(inputs: N * T) -> (sum: T) where N: int >= 1; T: {floats, integers, complex, quantized, variant}; commutative; aggregate",
-        |_| AddN
-    ).gradient(|b| b.each(|_| b.passed(0)));
+    "AddN",
+    "(inputs: N * T) -> (sum: T) where N: int >= 1; T: {floats, integers, complex, quantized, variant}; \
+     commutative; aggregate",
+    |_| AddN
+)
+.gradient(|b| b.each(|_| b.passed(0)));
 
 pub struct AddN;
 

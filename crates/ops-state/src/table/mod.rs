@@ -39,11 +39,13 @@ macro_rules! table_ops {
     ) => {&[
         $(
             op!($maker, table_ops!(@maker "", "ref string", $maker_attrs), |$maker_node| $make).no_gradient(),
-            op!(concat!($maker, "V2"), table_ops!(@maker "", "resource", $maker_attrs), |$maker_node| $make).no_gradient(),
+            op!(concat!($maker, "V2"), table_ops!(@maker "", "resource", $maker_attrs), |$maker_node| $make)
+                .no_gradient(),
         )*
         $(
             op!($user, concat!("(table_handle: ref string", $rest), |$user_node| $use).no_gradient(),
-            op!(concat!($user, "V2"), concat!("(table_handle: resource", $rest, $stateful), |$user_node| $use).no_gradient(),
+            op!(concat!($user, "V2"), concat!("(table_handle: resource", $rest, $stateful), |$user_node| $use)
+                .no_gradient(),
         )*
         $($other),*
     ]};
