@@ -65,6 +65,7 @@ pub const OPS: &[OpType] = &[
         unchanged
     ),
     dataset!("FinalizeDataset", "input_dataset: variant", "has_captured_ref: bool = false; ", "", unchanged),
+    dataset!("RewriteDataset", "input_dataset: variant, rewrite_name: string", "", "", unchanged),
     dataset!("NonSerializableDataset", "input_dataset: variant", "", "", unchanged),
     dataset!("PrivateThreadPoolDataset", "input_dataset: variant, num_threads: int64", "", "", unchanged),
     dataset!(

@@ -217,3 +217,19 @@ fn records_read_back_and_any_damage_is_found() {
     let confined = Confined::allowing(Arc::new(Local), folder.path(), []).unwrap();
     assert_eq!(RecordWriter::create_in(&confined, &path).err().unwrap().code(), Code::PermissionDenied);
 }
+
+#[test]
+fn a_confined_pattern_sees_only_allowed_folders() {
+    let folder = tempdir().unwrap();
+    let (own, other) = (folder.path().join("own"), folder.path().join("other"));
+    for inside in [&own, &other] {
+        Local.write(&inside.join("file"), &[]).unwrap();
+    }
+    let fed = Tensor::string(path_bytes(&other));
+    let confined = Confined::allowing(Arc::new(Local), &own, []).unwrap().granting([&fed]);
+    let find = |pattern: &str| tenrill_storage::matching_paths(&confined, path_bytes(&folder.path().join(pattern)));
+    assert_eq!(find("own/f*").unwrap(), [own.join("file")]);
+    for pattern in ["other/*", "other/file", "*/file", "own/../*"] {
+        assert_eq!(find(pattern).unwrap_err().code(), Code::PermissionDenied, "{pattern}");
+    }
+}

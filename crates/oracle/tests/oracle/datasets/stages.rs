@@ -174,6 +174,7 @@ fn tuning_changes_no_element() {
     numbers.then("OptionsDataset", |node| node.attr("serialized_options", "")).yields(2);
     numbers.then("OptimizeDataset", |node| node.input(none())).yields(2);
     numbers.then("OptimizeDatasetV2", |node| node.input(none()).input(none()).input(none())).yields(2);
+    numbers.then("RewriteDataset", |node| node.input("replicate_on_split")).yields(2);
     for op in ["ModelDataset", "FinalizeDataset", "NonSerializableDataset"] {
         numbers.with(op, &[]).yields(2);
     }
