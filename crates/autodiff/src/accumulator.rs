@@ -8,6 +8,7 @@ use tenrill_graph::array::{Array, Arrays, Builder, Call, Gradient, Gradients, cu
 use tenrill_tensor::{DType, Result, ResultExt, ensure};
 
 use crate::jacobian::watching_nothing;
+use crate::label::labels_given;
 use crate::layer::{Intercept, Recording};
 use crate::mark::{Key, Observer, key, observe};
 use crate::sum::Sum;
@@ -119,7 +120,10 @@ fn push_forward(step: &Step, shown: usize, tangents: &[Option<Array>], moving: &
     let tape = watching_nothing(false);
     stand_ins.iter().flatten().for_each(|stand_in| tape.watch(stand_in));
     let incoming: Gradients = stand_ins.iter().map(|stand_in| stand_in.clone().map(Gradient::Dense)).collect();
+    let labels = labels_given();
     let gradients = tape.record(|| step.backward(&*current_builder()?, &incoming, moving))?;
+    let (op, is_pure) = (&step.call.op, labels_given() == labels);
+    ensure!(is_pure, Unimplemented, "the tangent of {op}: tensor arrays have none, though tensor lists do");
 
     let (mut targets, mut seeds) = (Vec::new(), Vec::new());
     for (gradient, tangent) in gradients.into_iter().zip(tangents).filter_map(|(g, t)| g.zip(t.clone())) {
@@ -131,7 +135,7 @@ fn push_forward(step: &Step, shown: usize, tangents: &[Option<Array>], moving: &
         seeds.push(Some(seed));
     }
     let outgoing = tape.gradient_with(targets, &seeds, stand_ins.iter().flatten());
-    let mut outgoing = outgoing.context(|| format!("the tangent of {}", step.call.op))?.into_iter();
+    let mut outgoing = outgoing.context(|| format!("the tangent of {op}"))?.into_iter();
     let tangent = |stand_in: &Option<Array>| stand_in.as_ref().and_then(|_| outgoing.next()?).map(|g| g.dense());
     stand_ins.iter().map(tangent).map(Option::transpose).collect()
 }

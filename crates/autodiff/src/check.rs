@@ -33,7 +33,7 @@ pub struct GradientCheck {
 
 impl Default for GradientCheck {
     fn default() -> Self {
-        Self { modes: vec![Mode::Eager, Mode::Traced, Mode::Forward], tolerance: 1e-5 }
+        Self { modes: vec![Mode::Eager, Mode::Traced, Mode::Called, Mode::Forward], tolerance: 1e-5 }
     }
 }
 

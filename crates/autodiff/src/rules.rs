@@ -5,10 +5,11 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use tenrill_graph::array::{Backward, Derivative, Gradients};
-use tenrill_graph::{AttrMap, Registry};
+use tenrill_graph::array::{Backward, Derivative, Gradients, current_builder};
+use tenrill_graph::{AttrMap, Function, Library, Registry};
+use tenrill_proto::NameAttrList;
 use tenrill_proto::attr_value::Value;
-use tenrill_tensor::{Result, bail, ensure};
+use tenrill_tensor::{Result, bail, ensure, error};
 
 use crate::functional;
 use crate::walk::SharedRule;
@@ -32,6 +33,24 @@ pub fn register_gradient(
     }
     functional::forget_derived();
     Ok(())
+}
+
+/// Registers a function from an op's inputs and its outputs' gradients to the inputs' gradients. Its attrs are set from
+/// the op's. With `None`, a gradient through the op is an error.
+pub fn register_gradient_function(registry: &Registry, name: &str, function: Option<Function>) -> Result<()> {
+    let own = name.to_owned();
+    register_gradient(registry, name, move |b| {
+        let function = function.as_ref().ok_or_else(|| error!("the rule that is registered for {own} is null"))?;
+        let builder = current_builder()?;
+        if !builder.functions().get(function.name()).is_ok_and(|known| known.encoded() == function.encoded()) {
+            let mut library = Library::default();
+            library.add(function, None)?;
+            builder.add_functions(library.to_proto())?;
+        }
+        let names = function.signature()?.attr.iter().map(|attr| &attr.name);
+        let attr = names.filter_map(|name| Some((name.clone(), b.value(name)?.clone()))).collect();
+        functional::call_gradient(NameAttrList { name: function.name().into(), attr }, b)
+    })
 }
 
 /// Whether an op has a rule, of any origin.

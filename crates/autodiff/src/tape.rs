@@ -190,6 +190,11 @@ impl Tape {
     }
 }
 
+/// The handle of a table or an iterator is known as a constant, and that of a variable by what it holds.
+fn may_be_variable(array: &Array) -> bool {
+    array.dtype() == DType::Resource && array.fact().constant().is_none()
+}
+
 /// Another array with the same value, which the layers of `builder` can differentiate.
 fn twin(builder: &Arc<dyn Builder>, array: &Array) -> Result<Array> {
     let _entered = enter(builder.clone());
@@ -206,8 +211,10 @@ impl Shared {
         let mut guard = self.records.lock();
         let records = guard.as_mut().filter(|_| self.pauses.load(Relaxed) == 0)?;
         let is_tracked = |input: &Array| {
-            let is_variable = self.options.watch_variables && input.dtype() == DType::Resource;
-            is_variable.then(|| records.watch(observe(input, self))).is_some() || records.tracks(input)
+            if self.options.watch_variables && may_be_variable(input) {
+                records.watch(observe(input, self));
+            }
+            records.tracks(input)
         };
         Some(call.inputs.iter().map(is_tracked).collect::<SmallVec<_>>()).filter(|tracked| tracked.contains(&true))
     }

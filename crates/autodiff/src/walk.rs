@@ -1,8 +1,6 @@
 //! The backward walk. Tapes, graphs and functions all describe what happened as steps, and get their gradients here.
 
-use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -10,6 +8,7 @@ use tenrill_graph::Attrs;
 use tenrill_graph::array::{Array, Arrays, Backward, Builder, Call, Gradient, Gradients, current_builder};
 use tenrill_tensor::{DType, Result, ResultExt, ensure};
 
+use crate::label::Label;
 use crate::rules;
 use crate::sum::Sum;
 
@@ -134,35 +133,4 @@ pub fn seed(targets: Vec<Array>, given: &[Option<Array>]) -> Result<Vec<Target>>
         fit.context(|| format!("output gradient {index}")).map(|()| (target, given))
     };
     targets.into_iter().enumerate().map(pair).collect()
-}
-
-thread_local! {
-    static LABEL: Cell<u64> = const { Cell::new(0) };
-}
-
-/// A name that the rules of one differentiation share with no other, for the state that they sum gradients in.
-pub fn walk_label() -> String {
-    format!("gradients_{}", LABEL.get())
-}
-
-/// A walk within another, as through a function's body, has the outer one's label.
-struct Label {
-    outer: u64,
-}
-
-impl Label {
-    fn enter() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        let outer = LABEL.get();
-        if outer == 0 {
-            LABEL.set(NEXT.fetch_add(1, Ordering::Relaxed));
-        }
-        Self { outer }
-    }
-}
-
-impl Drop for Label {
-    fn drop(&mut self) {
-        LABEL.set(self.outer);
-    }
 }

@@ -33,6 +33,7 @@ mod shapes;
 mod status;
 mod step_stats;
 mod string;
+mod tape;
 mod tensor;
 mod unified;
 mod unsupported;

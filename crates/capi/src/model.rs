@@ -129,8 +129,8 @@ unsafe extern "C" fn Tenrill_ModelCall(
         let (model, signature) = (required(model)?, required(model)?.signature(signature)?);
         let names = Names::new(signature, array(input_names, input_count)?, array(output_names, output_count)?)?;
         let values = crate::eager::read_handles(inputs, input_count)?.into_iter().map(Handle::into_array).collect();
-        let _entered = tenrill_graph::array::enter(required(context)?.shared()?);
-        let results = model.inner.call_signature(signature, names.with(values))?;
+        let call = || model.inner.call_signature(signature, names.with(values));
+        let results = crate::tape::recorded(required(context)?.shared()?, call)?;
         fill(outputs, output_count, names.pick(results, |array| Handle::from_array(array).map(Shared::from))?)
     });
 }

@@ -229,7 +229,7 @@ impl Operation {
 
     /// After a run, inputs that are added imply no attrs.
     #[inline]
-    pub(crate) fn finish(&mut self) {
+    pub fn finish(&mut self) {
         self.inputs.clear();
         self.next_argument = None;
     }

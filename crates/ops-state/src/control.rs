@@ -1,5 +1,8 @@
 //! Calls, conditionals and loops. The compiler turns these into blocks and jumps, so they have no kernels.
+//!
+//! Those that take functions are differentiated by `tenrill-autodiff`, which has to change their forward pass too.
 
+use tenrill_autodiff::zero_gradient;
 use tenrill_graph::prelude::*;
 use tenrill_proto::NameAttrList;
 
@@ -75,35 +78,67 @@ pub const OPS: &[OpType] = &[
          constants: list(int) >= 0; resources: list(int) >= 0; function: func",
         |node| Control::Call(node.get("function")?)
     ),
+    op!(
+        "SymbolicGradient",
+        "(input: ...Tin) -> (output: ...Tout) where Tin: list(type) >= 1; Tout: list(type) >= 1; f: func",
+        |node| Control::Gradient(node.get("f")?)
+    ),
     op!("If", conditional!("; stateful"), |node| Control::conditional(node)?),
     op!("StatelessIf", conditional!(""), |node| Control::conditional(node)?),
     op!("Case", case!("; stateful"), |node| Control::Branch(Selector::Index, node.get("branches")?)),
     op!("StatelessCase", case!(""), |node| Control::Branch(Selector::Index, node.get("branches")?)),
     op!("While", repeat!("; stateful"), |node| Control::While { cond: node.get("cond")?, body: node.get("body")? }),
     op!("StatelessWhile", repeat!(""), |node| Control::While { cond: node.get("cond")?, body: node.get("body")? }),
-    op!("Switch", "(data: T, pred: bool) -> (output_false: T, output_true: T) where T: type", |_| Control::Switch),
+    op!("Switch", "(data: T, pred: bool) -> (output_false: T, output_true: T) where T: type", |_| Control::Switch)
+        .gradient(switch_gradient),
     op!(
         "RefSwitch",
         "(data: ref T, pred: bool) -> (output_false: ref T, output_true: ref T) where T: type; \
          allows_uninitialized_input",
         |_| Control::Switch
-    ),
-    op!("_SwitchN", SWITCH_N, |node| Control::SwitchN(node.get("num_outs")?)),
-    op!("Merge", "(inputs: N * T) -> (output: T, value_index: int32) where T: type; N: int >= 1", |_| Control::Merge),
+    )
+    .gradient(switch_gradient),
+    op!("_SwitchN", SWITCH_N, |node| Control::SwitchN(node.get("num_outs")?)).gradient(switch_gradient),
+    op!("Merge", "(inputs: N * T) -> (output: T, value_index: int32) where T: type; N: int >= 1", |_| Control::Merge)
+        .gradient(merge_gradient),
     op!("RefMerge", "(inputs: ref N * T) -> (output: ref T, value_index: int32) where T: type; N: int >= 1", |_| {
         Control::Merge
-    }),
-    op!("Enter", enter!("T"), |_| Control::FrameEdge),
-    op!("RefEnter", enter!("ref T"), |_| Control::FrameEdge),
-    op!("Exit", FORWARD, |_| Control::FrameEdge),
-    op!("RefExit", FORWARD_REF, |_| Control::FrameEdge),
-    op!("NextIteration", FORWARD, |_| Control::FrameEdge),
-    op!("RefNextIteration", FORWARD_REF, |_| Control::FrameEdge),
-    op!("ControlTrigger", "() -> ()", |_| Control::Trigger),
+    })
+    .gradient(merge_gradient),
+    op!("Enter", enter!("T"), |_| Control::FrameEdge).gradient(edge_gradient),
+    op!("RefEnter", enter!("ref T"), |_| Control::FrameEdge).gradient(edge_gradient),
+    op!("Exit", FORWARD, |_| Control::FrameEdge).gradient(edge_gradient),
+    op!("RefExit", FORWARD_REF, |_| Control::FrameEdge).gradient(edge_gradient),
+    op!("NextIteration", FORWARD, |_| Control::FrameEdge).gradient(edge_gradient),
+    op!("RefNextIteration", FORWARD_REF, |_| Control::FrameEdge).gradient(edge_gradient),
+    op!("ControlTrigger", "() -> ()", |_| Control::Trigger).no_gradient(),
 ];
+
+/// The gradient comes from the side that was taken, and is zero if that side has none.
+fn switch_gradient(b: &Backward) -> Result<Gradients> {
+    let given = b.output_gradients.iter().map(|side| side.as_ref().map(Gradient::dense).transpose());
+    let given = given.collect::<Result<Vec<_>>>()?;
+    let dtype = given.iter().flatten().next().unwrap_or(b.input(0)).dtype();
+    let sides =
+        given.iter().zip(b.outputs).map(|(given, side)| given.clone().map_or_else(|| zero_gradient(side, dtype), Ok));
+    gradients![b => tenrill_graph::array::call("Merge").inputs(sides).outputs().map(|[merged, _]| merged)]
+}
+
+/// Each input has a gradient only in the runs that it arrives in.
+fn merge_gradient(b: &Backward) -> Result<Gradients> {
+    let gradient = b.grad()?;
+    b.each(|index| tenrill_graph::call!("Switch", &gradient, b.output(1).eq(index)).outputs().map(|[_, taken]| taken))
+}
+
+/// A whole frame is differentiated as a `While`, so this serves only an edge that is applied alone.
+fn edge_gradient(b: &Backward) -> Result<Gradients> {
+    gradients![b => b.passed(0)]
+}
 
 pub enum Control {
     Call(NameAttrList),
+    /// A call of the gradient of an op or a function.
+    Gradient(NameAttrList),
     Branch(Selector, Vec<NameAttrList>),
     While {
         cond: NameAttrList,

@@ -13,14 +13,15 @@ const REFERENCE: &str = "() -> (ref: ref dtype) where shape: shape; dtype: type;
 const READ: &str = "(resource: resource) -> (value: dtype) where dtype: type; stateful";
 
 pub const OPS: &[OpType] = &[
-    op!("Variable", REFERENCE, |node| Handle::new(node)?),
-    op!("VariableV2", REFERENCE, |node| Handle::new(node)?),
+    op!("Variable", REFERENCE, |node| Handle::new(node)?).no_gradient(),
+    op!("VariableV2", REFERENCE, |node| Handle::new(node)?).no_gradient(),
     op!(
         "VarHandleOp",
         "() -> (resource: resource) where container: string = ''; shared_name: string = ''; debug_name: string = ''; \
          dtype: type; shape: shape; allowed_devices: list(string) = []; stateful",
         |node| Handle::new(node)?
-    ),
+    )
+    .no_gradient(),
     op!("ReadVariableOp", READ, |node| ReadVariable::new(node.get("dtype")?))
         .gradient(|b| gradients![b => b.passed(0)]),
     op!(
@@ -40,18 +41,22 @@ pub const OPS: &[OpType] = &[
         "ResourceGatherNd",
         "(resource: resource, indices: Tindices) -> (output: dtype) where dtype: type; Tindices: {indices}; stateful",
         |node| ReadVariable { dtype: Some(node.get("dtype")?), then: Some(Arc::new(GatherNd(BadIndices::Fail))) }
-    ),
+    )
+    .gradient(gathered_slices_gradient),
     op!(
         "VariableShape",
         "(input: resource) -> (output: out_type) where out_type: {indices} = int32; stateful",
         |node| ReadVariable { dtype: None, then: Some(Arc::new(Measure::Shape(node.get("out_type")?))) }
-    ),
-    op!("VarIsInitializedOp", "(resource: resource) -> (is_initialized: bool) where stateful", |_| IsInitialized),
+    )
+    .no_gradient(),
+    op!("VarIsInitializedOp", "(resource: resource) -> (is_initialized: bool) where stateful", |_| IsInitialized)
+        .no_gradient(),
     op!(
         "IsVariableInitialized",
         "(ref: ref dtype) -> (is_initialized: bool) where dtype: type; allows_uninitialized_input",
         |_| IsInitialized
-    ),
+    )
+    .no_gradient(),
     op!(
         "AssignVariableOp",
         "(resource: resource, value: dtype) -> () where dtype: type; validate_shape: bool = false; stateful",
@@ -62,7 +67,8 @@ pub const OPS: &[OpType] = &[
         "(ref: ref T, value: T) -> (output_ref: ref T) where T: type; validate_shape: bool = true; \
          use_locking: bool = true; allows_uninitialized_input",
         |node| Write { change: Change::Set { keeps_shape: node.get("validate_shape")? }, is_ref: true }
-    ),
+    )
+    .no_gradient(),
     op!("DestroyResourceOp", "(resource: resource) -> () where ignore_lookup_error: bool = true; stateful", |node| {
         Write { change: Change::Unset { must_exist: !node.get::<bool>("ignore_lookup_error")? }, is_ref: false }
     }),
@@ -167,6 +173,11 @@ fn gathered_gradient(b: &Backward) -> Result<Gradients> {
         0 => gradients![b => picked_rows(&value, b.input(1), &b.grad()?)],
         axis => gradients![b => ungather(&value, b.input(1), &constant(axis)?, &constant(axis)?, &b.grad()?)],
     }
+}
+
+fn gathered_slices_gradient(b: &Backward) -> Result<Gradients> {
+    let shape = call!("VariableShape", b.input(0)).attr("out_type", b.input(1).dtype());
+    gradients![b => call!("ScatterNd", b.input(1), b.grad(), shape)]
 }
 
 struct IsInitialized;

@@ -1,5 +1,6 @@
 /* The unified API. */
 #include "harness.h"
+#include "tenrill/autodiff.h"
 #include "tensorflow/c/eager/c_api_experimental.h"
 #include "tensorflow/c/eager/c_api_unified_experimental.h"
 
@@ -195,4 +196,36 @@ TENRILL_TEST(unified_calls_refuse_bad_input) {
   EXPECT(!TF_NewAbstractOp(NULL) && !TF_OutputListGet(list, 0) && !TF_OutputListGet(list, -1));
   OK(TF_OutputListSetNumOutputs(list, 1, status));
   INVALID(TF_FinalizeFunction(trace, list, status));
+}
+
+/* The slope of `formula` in x, by a tape, plus that in y, by an accumulator with y as the tangent. */
+static TF_AbstractTensor* slopes(TF_ExecutionContext* context, TF_AbstractTensor* x, TF_AbstractTensor* y) {
+  Tenrill_Tape* tape = Tenrill_NewTape(0, status);
+  Tenrill_Accumulator* accumulator = Tenrill_NewAccumulator();
+  OK(Tenrill_TapeWatchAbstract(tape, x, status));
+  OK(Tenrill_AccumulatorWatchAbstract(accumulator, context, y, y, status));
+  Tenrill_TapeStart(tape, status), Tenrill_AccumulatorStart(accumulator, status);
+  TF_AbstractTensor *result = formula(context, x, y), *in_x, *in_y;
+  OK(in_y = Tenrill_AccumulatorTangentAbstract(accumulator, result, status));
+  Tenrill_DeleteAccumulator(accumulator);
+  OK(Tenrill_TapeGradientAbstract(tape, context, &result, NULL, 1, &x, 1, &in_x, status));
+  Tenrill_DeleteTape(tape);
+  TF_AbstractTensor* sum = APPLY(context, "AddV2", in_x, in_y);
+  TF_DeleteAbstractTensor(result), TF_DeleteAbstractTensor(in_x), TF_DeleteAbstractTensor(in_y);
+  return sum;
+}
+
+TENRILL_TEST(tapes_and_accumulators_run_and_trace) {
+  TF_ExecutionContext *eager = new_eager(), *trace = new_trace("slopes");
+  TF_AbstractTensor *two = new_number(2), *three = new_number(3), *x = new_parameter(trace), *y = new_parameter(trace);
+  EXPECT(take_number(slopes(eager, two, three)) == 7 + 6);
+  TF_AbstractTensor* result = slopes(trace, x, y);
+  TF_AbstractFunction* function = finalize(trace, result);
+  OK(TF_ExecutionContextRegisterFunction(eager, function, status));
+  EXPECT(take_number(APPLY(eager, "slopes", three, two)) == 8 + 6);
+
+  TF_AbstractTensor* tensors[] = {two, three, x, y, result};
+  for (int i = 0; i < 5; i++) TF_DeleteAbstractTensor(tensors[i]);
+  TF_DeleteAbstractFunction(function);
+  TF_DeleteExecutionContext(eager);
 }

@@ -12,14 +12,14 @@
 //! ```
 
 pub use tenrill_autodiff::{
-    Accumulator, GradientCheck, Mode, Paused, RULE_ATTR, Recording, Source, TapeOptions, gradients,
-    hessian_vector_product, jacobian, jvp, numerical_gradients,
+    Accumulator, Mode, Paused, RULE_ATTR, Recording, Source, TapeOptions, gradients, hessian_vector_product, jacobian,
+    jvp,
 };
 pub use tenrill_graph::array::{Backward, Gradients};
 pub use tenrill_graph::gradients;
 
 use crate::context::ensure_default;
-use crate::{Array, Result, Variable};
+use crate::{Array, Result, Tensor, Variable};
 
 /// Records ops, to give their gradients. A clone is the same tape.
 // A type of its own, since recording may begin before the first array has made the global context.
@@ -54,6 +54,40 @@ impl std::ops::Deref for Tape {
     fn deref(&self) -> &Self::Target {
         &self.0
     }
+}
+
+/// Checks the derivatives of a closure by its float64 and complex128 inputs, in each of its `modes`.
+#[derive(Clone, Debug)]
+pub struct GradientCheck(tenrill_autodiff::GradientCheck);
+
+impl Default for GradientCheck {
+    fn default() -> Self {
+        ensure_default();
+        Self(Default::default())
+    }
+}
+
+impl std::ops::Deref for GradientCheck {
+    type Target = tenrill_autodiff::GradientCheck;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for GradientCheck {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// The gradient of the sum of all outputs, by central differences, for each float64 or complex128 input.
+pub fn numerical_gradients(
+    inputs: &[Tensor],
+    body: impl FnMut(&[Array]) -> Result<Vec<Array>>,
+) -> Result<Vec<Option<Tensor>>> {
+    ensure_default();
+    tenrill_autodiff::numerical_gradients(inputs, body)
 }
 
 /// Registers a rule for the process. It serves the op or function of that name, and calls whose [`RULE_ATTR`] has it.

@@ -422,7 +422,11 @@ TF_CAPI_EXPORT void TF_FinishWhileHelper(const TF_WhileParams* params, TF_Status
 
 /* ---- Gradients ---- */
 
-/* Always TF_UNIMPLEMENTED. */
+/* Adds the gradient of the sum of `y` for each of `x`, and puts it in `dy`. `dx` has the gradient of each `y`, or is null
+ * for ones. An `x` that no `y` depends on is TF_INVALID_ARGUMENT; one that no gradient flows to gets a null operation.
+ * An op with no gradient is TF_NOT_FOUND. A failure adds no node.
+ *
+ * The nodes are named "gradients/...", "gradients_1/..." and so on, or begin with a prefix that no node has. */
 TF_CAPI_EXPORT void TF_AddGradients(TF_Graph* graph, TF_Output* y, int y_count, TF_Output* x, int x_count,
                                     TF_Output* dx, TF_Status* status, TF_Output* dy);
 TF_CAPI_EXPORT void TF_AddGradientsWithPrefix(TF_Graph* graph, const char* prefix, TF_Output* y, int y_count,

@@ -13,6 +13,7 @@ use super::handle::read_handles;
 use super::{Lent, Shared};
 use crate::boundary::{Text, c_string, guard, required, room, to_int};
 use crate::status::Status;
+use crate::tape;
 
 pub struct Op {
     pub inner: Operation,
@@ -65,6 +66,9 @@ impl Op {
         // The kernel takes any number, but TensorFlow.js counts on this error.
         let count = self.inner.inputs().len();
         ensure!(count <= 2 || self.inner.name() != "Einsum", "Einsum: Expecting 1 or 2 inputs, but there are {count}");
+        if tape::is_recording() {
+            return tape::execute(self.context(), &mut self.inner, capacity);
+        }
         self.context().execute(&mut self.inner, capacity)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tenrill_eager::Handle;
-use tenrill_graph::array::{Array, Tracer};
+use tenrill_graph::array::{Array, Builder, Tracer};
 use tenrill_graph::{Fact, Function, FunctionSpec, Library};
 use tenrill_tensor::{bail, ensure, error};
 
@@ -19,12 +19,21 @@ use crate::eager::{ContextOptions, Lent, Shared};
 use crate::status::Status;
 
 #[derive(Clone)]
-enum Context {
+pub enum Context {
     Eager(Arc<tenrill_eager::Context>),
     Tracing(Arc<Tracing>),
 }
 
-struct Tracing {
+impl Context {
+    pub fn builder(&self) -> Arc<dyn Builder> {
+        match self {
+            Self::Eager(context) => context.clone(),
+            Self::Tracing(tracing) => tracing.tracer.clone(),
+        }
+    }
+}
+
+pub struct Tracing {
     name: String,
     tracer: Arc<Tracer>,
     parameter_count: AtomicUsize,

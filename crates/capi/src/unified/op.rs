@@ -1,15 +1,17 @@
 //! `TF_AbstractOp`.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use tenrill_graph::Attrs;
-use tenrill_graph::array::{Array, Arrays, Builder, Call, CallBuilder, call};
+use tenrill_graph::array::{Array, Arrays, Builder, Call, CallBuilder, call, current_builder};
 use tenrill_tensor::{Result, bail, ensure, error};
 
 use super::Context;
 use super::output_list::OutputList;
 use crate::boundary::{Text, array, guard, required};
 use crate::status::Status;
+use crate::tape::recorded;
 
 struct Op {
     context: Context,
@@ -30,16 +32,16 @@ impl Op {
     fn execute(&mut self, inputs: Vec<Array>, capacity: Option<usize>) -> Result<Arrays> {
         let (op, started) = self.ready("it is executed")?.clone();
         match &self.context {
-            Context::Eager(context) => {
+            Context::Eager(_) => {
                 ensure!(!inputs.iter().any(Array::is_traced), "{op} runs eagerly, but an input is traced");
                 let capacity = capacity.ok_or_else(|| error!("call TF_OutputListSetNumOutputs before an eager op"))?;
-                apply(&**context, &op, started, inputs, capacity)
+                apply(self.context.builder(), &op, started, inputs, capacity)
             }
             Context::Tracing(tracing) => {
                 if let Some(index) = inputs.iter().position(|input| !tracing.tracer.owns(input)) {
                     bail!("input {index} of {op} was not traced in {}, and a function cannot capture it", tracing.name);
                 }
-                let outputs = apply(&*tracing.tracer, &op, started, inputs, capacity.unwrap_or(usize::MAX))?;
+                let outputs = apply(self.context.builder(), &op, started, inputs, capacity.unwrap_or(usize::MAX))?;
                 (self.started, self.is_named) = (None, false);
                 Ok(outputs)
             }
@@ -49,7 +51,7 @@ impl Op {
 
 /// The inputs come in one array, so the first argument that is a list takes those that the others leave.
 fn apply(
-    builder: &dyn Builder,
+    builder: Arc<dyn Builder>,
     op: &str,
     mut started: CallBuilder,
     inputs: Vec<Array>,
@@ -66,10 +68,10 @@ fn apply(
     for argument in 0..expected {
         started = started.inputs(inputs.by_ref().take(if list == Some(argument) { given + 1 - expected } else { 1 }));
     }
-    let call: Call = started.finish(builder)?;
+    let call: Call = started.finish(&*builder)?;
     let count = Attrs { signature: &signature, given: &call.attrs }.output_types()?.len();
     ensure!(count <= capacity, "{op} has {count} outputs, but the list is for {capacity}");
-    builder.apply(call)
+    recorded(builder, || current_builder()?.apply(call))
 }
 
 #[unsafe(no_mangle)]

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tenrill_graph::{FunctionBody, PortType};
+use tenrill_autodiff::{merge_twins, symbolic_gradient};
+use tenrill_graph::{FunctionBody, Graph, PortType};
 use tenrill_ops::state::calls::Callee;
 use tenrill_ops::state::control::{Control, Selector};
 use tenrill_proto::NameAttrList;
@@ -38,6 +39,10 @@ impl Importer<'_> {
         let values: Values = inputs.iter().map(|input| input.value).collect();
         let outputs = match control {
             Control::Call(function) => return self.call(function, inputs, live, path, Some(&dtypes)),
+            Control::Gradient(of) => {
+                let gradient = self.add_gradient(of, &values, &dtypes)?;
+                return self.call(&gradient, inputs, live, path, Some(&dtypes));
+            }
             Control::Branch(selector, functions) => {
                 let values = self.place(live, &values, true);
                 self.import_branch(*selector, functions, &values, &dtypes, path)?
@@ -49,6 +54,19 @@ impl Importer<'_> {
             _ => unreachable!("the other kinds take no functions"),
         };
         Ok(outputs.into_iter().map(|value| Edge { value, reference: None, live: live.clone() }).collect())
+    }
+
+    /// Adds the function that a `SymbolicGradient` stands for.
+    fn add_gradient(&mut self, of: &NameAttrList, inputs: &[Value], dtypes: &[DType]) -> Result<NameAttrList> {
+        let derived = self.derived.get_or_insert_with(|| {
+            let mut derived = Graph::new(self.graph.registry());
+            derived.library = self.graph.library.clone();
+            derived
+        });
+        let inputs: Vec<_> = inputs.iter().map(|&input| self.program.dtype(input)).collect();
+        let gradient = symbolic_gradient(derived, of, &inputs, dtypes)?;
+        derived.library.extend(gradient.library.to_proto())?;
+        Ok(NameAttrList { name: gradient.function.name().into(), ..Default::default() })
     }
 
     fn import_branch(
@@ -126,7 +144,7 @@ impl Importer<'_> {
             let results = self.emit("Call", Arc::new(op), &arguments, dtypes, live);
             return Ok(results.into_iter().map(|value| Edge { value, reference: None, live: live.clone() }).collect());
         }
-        let body = FunctionBody::new(self.graph, function)?;
+        let body = FunctionBody::new(self.derived.as_ref().unwrap_or(self.graph), function)?;
         self.calls.push(function.name.clone());
         let earlier_waits = self.stages.waits.len();
         let results = self.deeper(|this| this.inline(&body, arguments, live, path, dtypes));
@@ -146,6 +164,7 @@ impl Importer<'_> {
         dtypes: Option<&[DType]>,
     ) -> Result<Vec<Edge>> {
         let FunctionBody { nodes, parameters, results, control_results } = function;
+        let nodes = &merge_twins(self.graph, nodes, None)[..];
         ensure!(
             arguments.len() == parameters.len(),
             "expected {} arguments, got {}",

@@ -10,6 +10,7 @@ mod stages;
 
 use rustc_hash::FxHashMap;
 pub use stages::choose_device;
+use tenrill_autodiff::merge_twins;
 use tenrill_graph::{DeviceName, Fact, Graph, Node, NodeId, Output, PartialShape, Resources};
 use tenrill_tensor::{DType, Result, Tensor};
 
@@ -67,6 +68,8 @@ impl From<Value> for Edge {
 
 struct Importer<'a> {
     graph: &'a Graph,
+    /// Has the graph's functions and those that gradients have added, once there are any.
+    derived: Option<Graph>,
     resources: &'a Resources,
     devices: &'a [DeviceName],
     /// The device of the node being imported.
@@ -108,6 +111,7 @@ impl<'a> Importer<'a> {
     fn new(Environment { graph, resources, devices }: Environment<'a>, goal: &Goal, uses_stages: bool) -> Self {
         Self {
             graph,
+            derived: None,
             resources,
             devices,
             device: goal.device,
@@ -123,7 +127,9 @@ impl<'a> Importer<'a> {
     }
 
     fn import_goal(&mut self, goal: &Goal) -> Result<()> {
-        let mut body = Body::new(goal.nodes, String::new(), FxHashMap::default());
+        let wanted: Vec<_> = goal.fetches.iter().map(|fetch| fetch.node).chain(goal.targets.iter().copied()).collect();
+        let nodes = merge_twins(self.graph, goal.nodes, Some(&wanted));
+        let mut body = Body::new(&nodes, String::new(), FxHashMap::default());
         for (index, feed) in goal.feeds.iter().enumerate() {
             let value = if goal.is_partial {
                 let stage = self.stages.add(goal.device, &[]);

@@ -4,7 +4,7 @@
 use tenrill_graph::prelude::*;
 
 use super::array_state::{Rules, TensorArray, lock};
-use super::{Sequence, index_vector, indexed_rows, row_shape, scalar_index, size, split, stacked};
+use super::{Sequence, index_vector, indexed_rows, row_shape, rules, scalar_index, size, split, stacked};
 
 pub const OPS: &[OpType] = &[
     op!(
@@ -13,53 +13,63 @@ pub const OPS: &[OpType] = &[
          dynamic_size: bool = false; clear_after_read: bool = true; identical_element_shapes: bool = false; \
          tensor_array_name: string = ''; stateful",
         |node| New::from_node(node)?
-    ),
+    )
+    .no_gradient(),
     op!(
         "TensorArrayWriteV3",
         "(handle: resource, index: int32, value: T, flow_in: float32) -> (flow_out: float32) where T: type; stateful",
         |_| Write::One
-    ),
+    )
+    .gradient(|b| rules::array_write(b, "TensorArrayReadV3")),
     op!(
         "TensorArrayScatterV3",
         "(handle: resource, indices: int32, value: T, flow_in: float32) -> (flow_out: float32) where T: type; stateful",
         |_| Write::Scatter
-    ),
+    )
+    .gradient(|b| rules::array_write(b, "TensorArrayGatherV3")),
     op!(
         "TensorArraySplitV3",
         "(handle: resource, value: T, lengths: int64, flow_in: float32) -> (flow_out: float32) where T: type; stateful",
         |_| Write::Split
-    ),
+    )
+    .gradient(rules::array_split),
     op!(
         "TensorArrayReadV3",
         "(handle: resource, index: int32, flow_in: float32) -> (value: dtype) where dtype: type; stateful",
         |node| Read(node.get("dtype")?)
-    ),
+    )
+    .gradient(|b| rules::array_read(b, "TensorArrayWriteV3")),
     op!(
         "TensorArrayGatherV3",
         "(handle: resource, indices: int32, flow_in: float32) -> (value: dtype) \
          where dtype: type; element_shape: shape = ?; stateful",
         |node| Gather { dtype: node.get("dtype")?, item_shape: node.get("element_shape")? }
-    ),
+    )
+    .gradient(|b| rules::array_read(b, "TensorArrayScatterV3")),
     op!(
         "TensorArrayConcatV3",
         "(handle: resource, flow_in: float32) -> (value: dtype, lengths: int64) \
          where dtype: type; element_shape_except0: shape = ?; stateful",
         |node| Concat { dtype: node.get("dtype")?, row_shape: node.get("element_shape_except0")? }
-    ),
-    op!("TensorArraySizeV3", "(handle: resource, flow_in: float32) -> (size: int32) where stateful", |_| Size),
-    op!("TensorArrayCloseV3", "(handle: resource) -> () where stateful", |_| Close),
+    )
+    .gradient(rules::array_concat),
+    op!("TensorArraySizeV3", "(handle: resource, flow_in: float32) -> (size: int32) where stateful", |_| Size)
+        .no_gradient(),
+    op!("TensorArrayCloseV3", "(handle: resource) -> () where stateful", |_| Close).no_gradient(),
     op!(
         "TensorArrayGradV3",
         "(handle: resource, flow_in: float32) -> (grad_handle: resource, flow_out: float32) \
          where source: string; stateful",
         |node| Gradient { source: node.get::<&str>("source")?.into() }
-    ),
+    )
+    .no_gradient(),
     op!(
         "TensorArrayGradWithShape",
         "(handle: resource, flow_in: float32, shape_to_prepend: int32) -> (grad_handle: resource, flow_out: float32) \
          where source: string; stateful",
         |node| Gradient { source: node.get::<&str>("source")?.into() }
-    ),
+    )
+    .no_gradient(),
 ];
 
 struct New {

@@ -70,13 +70,15 @@ impl TensorArray {
         read: impl FnOnce(&Sequence) -> Result<T>,
     ) -> Result<T> {
         self.items.check_dtype(dtype)?;
+        for position in positions.clone().filter(|_| self.rules.sums_writes) {
+            if let (None, Some(shape)) = (self.items.get(position), self.zero_shapes.remove(&position)) {
+                self.items.set(position, Tensor::zeros(dtype, &shape)?)?;
+            }
+        }
         if !self.rules.clear_after_read {
             return read(&self.items);
         }
         for position in positions.clone() {
-            if let (None, Some(shape)) = (self.items.get(position), self.zero_shapes.remove(&position)) {
-                self.items.set(position, Tensor::zeros(dtype, &shape)?)?;
-            }
             let shape = self.items.get(position).map(|item| item.shape().into());
             let first_read = self.cleared.insert(position, shape).is_none();
             ensure!(first_read, "item {position} was cleared when it was read; set clear_after_read to false");
@@ -93,7 +95,8 @@ impl TensorArray {
         let declared =
             self.items.item_shape.dims().map(|dims| Dim::slice(leading).iter().chain(dims).copied().collect());
         let items = Sequence::new(self.items.dtype(), PartialShape(declared), self.items.len());
-        let mut gradient = Self::new(items, Rules { clear_after_read: true, sums_writes: true, ..self.rules });
+        // A second derivative reads an item once for each term of its sum.
+        let mut gradient = Self::new(items, Rules { clear_after_read: false, sums_writes: true, ..self.rules });
         let set = self.items.set_items().map(|(position, item)| (position, item.shape()));
         let cleared = self.cleared.iter().filter_map(|(&position, shape)| Some((position, shape.as_deref()?)));
         let shapes =

@@ -2,7 +2,7 @@
 
 use tenrill_graph::prelude::*;
 
-use super::{Sequence, index_vector, indexed_rows, row_shape, rows, scalar_index, size, split, stacked};
+use super::{Sequence, index_vector, indexed_rows, row_shape, rows, rules, scalar_index, size, split, stacked};
 
 /// Adds the attrs of the ops that take an item shape of either integer type.
 macro_rules! shaped {
@@ -16,27 +16,32 @@ pub const OPS: &[OpType] = &[
         "EmptyTensorList",
         shaped!("(element_shape: shape_type, max_num_elements: int32) -> (handle: variant)"),
         |node| Empty(node.get("element_dtype")?)
-    ),
+    )
+    .no_gradient(),
     op!(
         "TensorListReserve",
         shaped!("(element_shape: shape_type, num_elements: int32) -> (handle: variant)"),
         |node| Reserve(node.get("element_dtype")?)
-    ),
+    )
+    .no_gradient(),
     op!(
         "TensorListFromTensor",
         shaped!("(tensor: element_dtype, element_shape: shape_type) -> (output_handle: variant)"),
         |_| FromTensor
-    ),
+    )
+    .gradient(rules::from_tensor),
     op!(
         "TensorListSplit",
         shaped!("(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> (output_handle: variant)"),
         |_| Split
-    ),
+    )
+    .gradient(rules::split),
     op!(
         "TensorListScatter",
         shaped!("(tensor: element_dtype, indices: int32, element_shape: shape_type) -> (output_handle: variant)"),
         |_| Scatter
-    ),
+    )
+    .gradient(rules::scatter),
     op!(
         "TensorListScatterV2",
         shaped!(
@@ -44,61 +49,72 @@ pub const OPS: &[OpType] = &[
              -> (output_handle: variant)"
         ),
         |_| Scatter
-    ),
+    )
+    .gradient(rules::scatter),
     op!(
         "TensorListScatterIntoExistingList",
         "(input_handle: variant, tensor: element_dtype, indices: int32) -> (output_handle: variant) \
          where element_dtype: type",
         |_| ScatterInto
-    ),
+    )
+    .gradient(rules::scatter_into),
     op!(
         "TensorListSetItem",
         "(input_handle: variant, index: int32, item: element_dtype) -> (output_handle: variant) \
          where element_dtype: type; resize_if_index_out_of_bounds: bool = false",
         |node| SetItem { grows: node.get("resize_if_index_out_of_bounds")? }
-    ),
+    )
+    .gradient(rules::set_item),
     op!(
         "TensorListPushBack",
         "(input_handle: variant, tensor: element_dtype) -> (output_handle: variant) where element_dtype: type",
         |_| PushBack
-    ),
+    )
+    .gradient(rules::push_back),
     op!(
         "TensorListPopBack",
         "(input_handle: variant, element_shape: int32) -> (output_handle: variant, tensor: element_dtype) \
          where element_dtype: type",
         |node| PopBack(node.get("element_dtype")?)
-    ),
-    op!("TensorListResize", "(input_handle: variant, size: int32) -> (output_handle: variant)", |_| Resize),
-    op!("TensorListLength", "(input_handle: variant) -> (length: int32)", |_| Length),
+    )
+    .gradient(rules::pop_back),
+    op!("TensorListResize", "(input_handle: variant, size: int32) -> (output_handle: variant)", |_| Resize)
+        .gradient(rules::resize),
+    op!("TensorListLength", "(input_handle: variant) -> (length: int32)", |_| Length).no_gradient(),
     op!(
         "TensorListElementShape",
         "(input_handle: variant) -> (element_shape: shape_type) where shape_type: {indices}",
         |node| ElementShape(node.get("shape_type")?)
-    ),
+    )
+    .no_gradient(),
     op!(
         "TensorListGetItem",
         "(input_handle: variant, index: int32, element_shape: Tshape) -> (item: element_dtype) \
          where element_dtype: type; Tshape: {indices} = int32",
         |node| GetItem(node.get("element_dtype")?)
-    ),
+    )
+    .gradient(rules::get_item),
     op!(
         "TensorListStack",
         "(input_handle: variant, element_shape: int32) -> (tensor: element_dtype) \
          where element_dtype: type; num_elements: int = -1",
         |node| Stack { dtype: node.get("element_dtype")?, len: node.get::<i64>("num_elements")?.try_into().ok() }
-    ),
+    )
+    .gradient(rules::stack),
     op!(
         "TensorListGather",
         "(input_handle: variant, indices: int32, element_shape: int32) -> (values: element_dtype) \
          where element_dtype: type",
         |node| Gather(node.get("element_dtype")?)
-    ),
+    )
+    .gradient(rules::gather),
     op!(
         "TensorListConcat",
         "(input_handle: variant) -> (tensor: element_dtype, lengths: int64) \
          where element_dtype: type; element_shape: shape = ?",
         |node| Concat { dtype: node.get("element_dtype")?, item_shape: node.get("element_shape")? }
-    ),
+    )
+    .gradient(rules::concat),
     op!(
         "TensorListConcatV2",
         shaped!(
@@ -106,7 +122,8 @@ pub const OPS: &[OpType] = &[
              -> (tensor: element_dtype, lengths: int64)"
         ),
         |node| Concat { dtype: node.get("element_dtype")?, item_shape: PartialShape::UNKNOWN }
-    ),
+    )
+    .gradient(rules::concat),
 ];
 
 /// What the variant holds.

@@ -5,6 +5,7 @@ mod array_state;
 pub(crate) mod batched;
 pub mod list;
 pub mod optional;
+mod rules;
 mod sequence;
 pub(crate) mod stack;
 pub(crate) mod variant;

@@ -3,26 +3,31 @@
 use tenrill_graph::prelude::*;
 use tenrill_ops_array::identity::Constant;
 
+use super::rules;
+
 pub const OPS: &[OpType] = &[
     op!(
         "OptionalFromValue",
         "(components: ...Toutput_types) -> (optional: variant) where Toutput_types: list(type) >= 1",
         |_| New
-    ),
-    op!("OptionalNone", "() -> (optional: variant)", |_| New),
-    op!("OptionalHasValue", "(optional: variant) -> (has_value: bool)", |_| HasValue),
+    )
+    .gradient(rules::optional_from_value),
+    op!("OptionalNone", "() -> (optional: variant)", |_| New).no_gradient(),
+    op!("OptionalHasValue", "(optional: variant) -> (has_value: bool)", |_| HasValue).no_gradient(),
     op!(
         "OptionalGetValue",
         "(optional: variant) -> (components: ...output_types) \
          where output_types: list(type) >= 1; output_shapes: list(shape) >= 1",
         |node| GetValue::new(node)?
-    ),
+    )
+    .gradient(rules::optional_get_value),
     // What the other branch gives in place of such a value. It is never read, so sizes that are not known are zero.
     op!("FakeParam", "() -> (output: dtype) where dtype: type; shape: shape", |node| {
         let declared: PartialShape = node.get("shape")?;
         let shape: Shape = declared.dims().unwrap_or_default().iter().map(|dim| dim.size().unwrap_or(0)).collect();
         Constant(Tensor::zeros(node.get("dtype")?, &shape)?)
-    }),
+    })
+    .no_gradient(),
 ];
 
 /// What the variant holds: no tensors if there is no value.

@@ -1,6 +1,7 @@
 //! The public API, as a program meets it.
 
 mod arrays;
+mod autodiff;
 mod contexts;
 mod functions;
 mod generated;

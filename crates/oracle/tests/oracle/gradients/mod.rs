@@ -38,7 +38,7 @@ mod windows;
 families![arithmetic, elementwise, images, indexing, layers, products, reductions, shapes, sparse, windows];
 
 /// The backward walk itself follows these, as it does the frames of a loop.
-const CONTROL_FLOW: &[&str] = &["Enter", "Exit", "Merge", "NextIteration", "Switch"];
+const CONTROL_FLOW: &[&str] = &["Enter", "Exit", "Merge", "NextIteration", "Switch", "_SwitchN"];
 
 /// Whether an op means something only in a program, and so has its gradient tested in one.
 fn needs_a_program(op: &OpDef) -> bool {
