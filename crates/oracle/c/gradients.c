@@ -93,6 +93,9 @@ TEST(an_op_without_a_gradient_is_not_found) {
   EXPECT(strstr(TF_Message(status), "Bitcast"));
   integer("axis", 0), add("ArgMax", "largest", "x", "axis");
   GIVES(TF_NOT_FOUND, differentiate(NULL, "largest", "x"));
+  add("StopGradient", "stopped", "largest", NULL);
+  OK(differentiate(NULL, "stopped", "x"));
+  EXPECT(!dy.oper);
 }
 
 TENRILL_TEST(a_failure_adds_nothing) {

@@ -40,7 +40,9 @@ pub fn add_gradients(
     }
     let dtype = |&tensor: &Output| graph.output_type(tensor).map(|port| port.dtype);
     let carriers = Carriers::of(xs.iter().flat_map(dtype));
-    if let Some(y) = ys.first().filter(|_| ys.iter().all(|y| dtype(y).is_ok_and(|dtype| !carriers.contains(dtype)))) {
+    let is_stopped = |y: &Output| graph.nodes()[y.node].def.op == "StopGradient";
+    let is_discrete = |y: &Output| dtype(y).is_ok_and(|dtype| !carriers.contains(dtype)) && !is_stopped(y);
+    if let Some(y) = ys.first().filter(|_| ys.iter().all(is_discrete)) {
         let (name, op) = (graph.output_name(*y), &graph.nodes()[y.node].def.op);
         bail!(NotFound, "no gradient is defined for {name} ({op}), which is {}", dtype(y)?);
     }
