@@ -9,11 +9,10 @@ use tenrill_kernels::scratch;
 use crate::epilogue::Target;
 use crate::matrix::Matrix;
 use crate::pack::{Layout, Panels, Weights, dots_pay, pack_panel};
-use crate::paired;
 use crate::row::Row;
-use crate::split::blocks;
 use crate::tile::{Dots, Rows, Strip};
 use crate::vector::{MAX_LANES, Unit};
+use crate::{bands, paired};
 
 /// The most rows in a block.
 pub(crate) const MAX_ROWS: usize = 240;
@@ -54,6 +53,12 @@ pub(crate) unsafe fn multiply(rows: Rows, weights: &Weights, mut range: Range<us
             Row { values, depth: rows.depth, weights: data, pairing: None, target }.multiply(panels, range.clone())
         };
     }
+    if let Layout::Strided(matrix @ Matrix { rows: 1.., cols: 2.., col_stride: 1, .. }) = weights.layout
+        && rows.count > FEW_ROWS
+    {
+        // SAFETY: the caller's promise.
+        return unsafe { bands::multiply(rows, matrix, panels, range, target) };
+    }
     for panel in range {
         let columns = panels.columns(panel);
         let (cols, width) = (columns.len(), unit.padded(columns.len()));
@@ -87,7 +92,7 @@ unsafe fn multiply_strided(unit: Unit, rows: Rows, panel: Matrix, target: &Targe
     let few_dots = rows.count <= FEW_ROWS / 2 && rows.depth >= 2 * unit.lanes() && panel.col_stride != 1;
     // SAFETY: the promise made to `multiply`. Whole vectors are read in place only from a panel that has them.
     unsafe {
-        if panel.row_stride == 1 && (few_dots || dots_pay(unit, panel.rows, cols, rows.depth)) {
+        if panel.row_stride == 1 && rows.step == 1 && (few_dots || dots_pay(unit, panel.rows, cols, rows.depth)) {
             multiply_by_dots(unit, rows, panel, target);
         } else if panel.col_stride == 1 && cols == width && rows.count <= FEW_ROWS {
             let start = panel.data.as_ptr();
@@ -148,20 +153,10 @@ unsafe fn in_chunks<'a>(
         // SAFETY: the length of the scratch.
         unsafe { sums.write_bytes(0, if cols < width { rows.count * width } else { 0 }) };
         let unfinished = Target::plain(sums, width);
-        for segments in blocks(0..rows.segments, (MAX_DEPTH / rows.depth).max(1)) {
-            for part in blocks(0..rows.depth, MAX_DEPTH) {
-                let chunk = Rows {
-                    table: rows.table.wrapping_add(segments.start * rows.table_stride),
-                    offset: rows.offset + part.start,
-                    segments: segments.len(),
-                    depth: part.len(),
-                    ..rows
-                };
-                let depth = segments.start * rows.depth + part.start..(segments.end - 1) * rows.depth + part.end;
-                let partial = if depth.start == 0 { null() } else { sums.cast_const() };
-                let target = if depth.end == total { target } else { &unfinished };
-                run(chunk, depth, partial, target);
-            }
+        for (chunk, depth) in rows.chunks(MAX_DEPTH) {
+            let partial = if depth.start == 0 { null() } else { sums.cast_const() };
+            let target = if depth.end == total { target } else { &unfinished };
+            run(chunk, depth, partial, target);
         }
     });
 }

@@ -19,6 +19,12 @@ pub struct Epilogue<'a> {
     pub activation: Option<Activation>,
 }
 
+impl Epilogue<'_> {
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self { scale: None, bias: None, residual: Residual::None, activation: None })
+    }
+}
+
 /// A term of the result's own shape. A convolution's result has one row for each pixel.
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Residual<'a> {
@@ -104,6 +110,12 @@ impl Target {
             bounds: None,
             activation: None,
         }
+    }
+
+    /// Sums are added to what the output holds.
+    #[inline]
+    pub fn adding(&self) -> Self {
+        Self { residual: self.out, residual_stride: self.stride, ..*self }
     }
 
     /// The part that starts at `(row, col)`.

@@ -8,6 +8,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod attention;
+mod bands;
 mod block;
 mod buffer;
 mod chain;

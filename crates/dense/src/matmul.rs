@@ -8,7 +8,7 @@ use tenrill_kernels::{Pool, scratch};
 use crate::block::{self, MAX_ROWS};
 use crate::epilogue::{Epilogue, Target};
 use crate::matrix::{Matrix, MatrixMut};
-use crate::pack::{Panels, Weights};
+use crate::pack::{Layout, Panels, Weights};
 use crate::split;
 use crate::tile::Rows;
 
@@ -25,11 +25,39 @@ fn multiply(pool: Pool, left: &Matrix, right: &Weights, out: &mut MatrixMut, epi
     if out.rows == 0 || out.cols == 0 {
         return;
     }
+    if let Layout::Strided(weights) = right.layout
+        && is_best_split_by_depth(pool, left, &weights)
+        && epilogue.is_empty()
+        && out.row_stride == out.cols
+    {
+        let (rows, cols) = (out.rows, out.cols);
+        return split::sum(pool, left.cols, rows * left.cols * cols, &mut out.data[..rows * cols], &|terms, sums| {
+            let (left, right) = (left.block(0..rows, terms.clone()), weights.block(terms, 0..cols));
+            matmul(Pool::SERIAL, left, right, MatrixMut::new(sums, rows, cols), epilogue);
+        });
+    }
     let target = Target::new(out, epilogue);
-    split::run(pool, left.rows, left.cols, Panels::new(right.cols), &|rows, panels| {
-        // SAFETY: the sizes agree, and tasks are given disjoint parts of the output.
-        unsafe { multiply_part(left, rows, right, panels, &target) }
-    });
+    split::run(
+        pool,
+        left.rows,
+        left.cols,
+        Panels::new(right.cols),
+        !matches!(right.layout, Layout::Strided(_)),
+        &|rows, panels| {
+            // SAFETY: the sizes agree, and tasks are given disjoint parts of the output.
+            unsafe { multiply_part(left, rows, right, panels, &target) }
+        },
+    );
+}
+
+/// Whether threads should each take some rows of large weights that are not packed. Training shares out their gradient
+/// and their update in the same way, so each part stays with one core.
+fn is_best_split_by_depth(pool: Pool, left: &Matrix, weights: &Matrix) -> bool {
+    let has_small_sums = 2 * pool.threads() * left.rows <= weights.rows;
+    pool.threads() > 1
+        && weights.col_stride == 1
+        && weights.rows * weights.cols > split::RESIDENT_WEIGHTS
+        && has_small_sums
 }
 
 /// # Safety

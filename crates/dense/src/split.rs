@@ -65,6 +65,7 @@ pub(crate) fn run(
     rows: usize,
     depth: usize,
     panels: Panels,
+    is_packed: bool,
     task: &(dyn Fn(Range<usize>, Range<usize>) + Sync),
 ) {
     let count = panels.count();
@@ -76,11 +77,13 @@ pub(crate) fn run(
     // The grid whose busiest task ends first. Layers that split their rows alike find them in their own core's
     // cache, while a split by columns fetches them from another's. But below some rows, a task waits for weights.
     const FETCH_IN_COLUMNS: usize = 24;
+    // Otherwise each task packs its own columns, which takes as long as multiplying some more rows by them.
+    let packing = if is_packed { 0 } else { 16 };
     let least_rows = if depth * panels.cols > RESIDENT_WEIGHTS { 28 } else { 4 };
     let cost = |&row_parts: &usize| {
         let col_parts = (tasks / row_parts).min(count);
         let (rows, cols) = (rows.div_ceil(row_parts), count.div_ceil(col_parts) * panels.cols / count);
-        rows.max(least_rows) * cols + if col_parts > 1 { rows * FETCH_IN_COLUMNS } else { 0 }
+        (rows + packing).max(least_rows) * cols + if col_parts > 1 { rows * FETCH_IN_COLUMNS } else { 0 }
     };
     let row_parts = (1..=tasks.min(rows)).rev().min_by_key(cost).unwrap_or(1);
     let col_parts = (tasks / row_parts).min(count);

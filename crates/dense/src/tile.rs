@@ -3,14 +3,17 @@
 //! The left operand is reached through a table of pointers. That lets the same code read a matrix with any row
 //! stride, or the patches of an image, where they lie.
 
+use std::ops::Range;
+
 use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 use tenrill_kernels::simd;
 
 use crate::epilogue::Target;
+use crate::split::blocks;
 use crate::vector::{Edge, Unit, has_32_registers, lanes};
 
-/// Rows of the left operand, each made of `segments` contiguous runs of `depth` floats.
+/// Rows of the left operand, each made of `segments` runs of `depth` floats.
 #[derive(Clone, Copy)]
 pub(crate) struct Rows {
     /// Segment `s` of row `r` starts `offset` floats after `table[s * table_stride + r]`.
@@ -20,13 +23,32 @@ pub(crate) struct Rows {
     pub count: usize,
     pub segments: usize,
     pub depth: usize,
+    /// The floats from one of a run to the next. Only a [`Strip`] takes more than 1.
+    pub step: usize,
 }
 
 impl Rows {
     /// Rows of one segment.
     #[inline]
     pub fn new(table: &[*const f32], depth: usize) -> Self {
-        Self { table: table.as_ptr(), table_stride: 0, offset: 0, count: table.len(), segments: 1, depth }
+        Self { table: table.as_ptr(), table_stride: 0, offset: 0, count: table.len(), segments: 1, depth, step: 1 }
+    }
+
+    /// Parts of the rows of at most `most` floats each, with the terms of the sum that they hold.
+    #[inline]
+    pub fn chunks(self, most: usize) -> impl Iterator<Item = (Self, Range<usize>)> {
+        blocks(0..self.segments, (most / self.depth).max(1)).flat_map(move |segments| {
+            blocks(0..self.depth, most).map(move |part| {
+                let chunk = Self {
+                    table: self.table.wrapping_add(segments.start * self.table_stride),
+                    offset: self.offset + part.start * self.step,
+                    segments: segments.len(),
+                    depth: part.len(),
+                    ..self
+                };
+                (chunk, segments.start * self.depth + part.start..(segments.end - 1) * self.depth + part.end)
+            })
+        })
     }
 
     #[inline(always)]
@@ -139,7 +161,7 @@ impl<const ROWS: usize, const VECTORS: usize> SimdOp for Tiles<'_, ROWS, VECTORS
         let Self { strip, span } = self;
         let (ops, rows) = (isa.f32(), &strip.rows);
         let edge = Edge::new(isa, strip.cols);
-        let mut ahead = span.ahead;
+        let (mut ahead, step, end) = (span.ahead, rows.step, rows.offset + rows.depth * rows.step);
         for tile in 0..span.tiles {
             let row = span.first + tile * ROWS;
             strip.target.prefetch::<I, ROWS, VECTORS>(isa, row);
@@ -156,7 +178,8 @@ impl<const ROWS: usize, const VECTORS: usize> SimdOp for Tiles<'_, ROWS, VECTORS
                 let mut panel = strip.panel;
                 for segment in 0..rows.segments {
                     let starts = rows.starts::<ROWS>(segment, row);
-                    for k in rows.offset..rows.offset + rows.depth {
+                    let mut k = rows.offset;
+                    while k != end {
                         let mut right = [ops.zero(); VECTORS];
                         for v in 0..VECTORS {
                             right[v] = ops.load_ptr(panel.add(v * lanes::<I>()));
@@ -172,6 +195,7 @@ impl<const ROWS: usize, const VECTORS: usize> SimdOp for Tiles<'_, ROWS, VECTORS
                                 sums[r][v] = ops.mul_add(left, right[v], sums[r][v]);
                             }
                         }
+                        k += step;
                     }
                 }
                 strip.target.store(isa, (row, 0), sums, edge);

@@ -20,7 +20,7 @@ const SCRATCH_FLOATS: usize = 256 << 10;
 pub(super) fn run(pool: Pool, convolution: &Convolution, target: &Target) {
     let shape = &convolution.filter.shape;
     let (pixels, panels) = (convolution.geometry.output_pixels(), Panels::new(shape.group_outputs()));
-    split::run(pool, pixels, shape.depth() * shape.groups, panels, &|pixels, panels| {
+    split::run(pool, pixels, shape.depth() * shape.groups, panels, true, &|pixels, panels| {
         // SAFETY: tasks are given disjoint parts of the output.
         unsafe { run_part(convolution, pixels.clone(), panels, &target.at(pixels.start, 0)) }
     });
@@ -63,6 +63,7 @@ pub(super) unsafe fn run_part(convolution: &Convolution, pixels: Range<usize>, p
                         count: block.len(),
                         segments: patches.segments,
                         depth: patches.depth,
+                        step: 1,
                     };
                     let target = target.at(block.start - pixels.start, group * shape.group_outputs());
                     block::multiply(rows, &filter.weights(group), panels.clone(), &target);

@@ -36,7 +36,7 @@ impl Filter {
         }
         let (target, weights) = (Target::new(&mut MatrixMut::new(out, pixels, outputs), epilogue), self.weights(0));
         let most = split::block_rows(&weights).min(split::rows_to_gather(inputs));
-        split::run(pool, pixels, inputs, Panels::new(outputs), &|pixels, panels| {
+        split::run(pool, pixels, inputs, Panels::new(outputs), true, &|pixels, panels| {
             for block in split::blocks(pixels, most) {
                 scratch::with(block.len() * inputs, |made| {
                     prologue.make(block.clone(), inputs, made);

@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use tenrill_dense::{Axis, Depthwise, Filter, FilterShape, Geometry, TransposedFilter};
+use tenrill_dense::{Axis, Filter, FilterShape, Geometry, TransposedFilter};
 
 use crate::support::{Guarded, Sum, Terms, any_pool, pick};
 
@@ -46,11 +46,14 @@ enum Kind {
     Ordinary,
     Depthwise,
     Transposed,
+    /// The gradient of the input.
+    DepthwiseTransposed,
 }
 
 fn check(rng: &mut Rng, kind: Kind, shape: FilterShape, geometry: Geometry) {
     let mut sides = [(geometry.input_pixels(), shape.inputs * shape.groups), (geometry.output_pixels(), shape.outputs)];
-    if kind == Kind::Transposed {
+    let is_transposed = matches!(kind, Kind::Transposed | Kind::DepthwiseTransposed);
+    if is_transposed {
         sides.reverse();
     }
     let [input, mut out] = sides.map(|(pixels, channels)| Guarded::random(rng, pixels * channels));
@@ -64,17 +67,10 @@ fn check(rng: &mut Rng, kind: Kind, shape: FilterShape, geometry: Geometry) {
             filter.unpack(&mut unpacked);
             assert_eq!(*unpacked, *data);
         }
-        Kind::Depthwise => {
-            let FilterShape { height, width, groups, dilations, .. } = shape;
-            let filter = Depthwise {
-                data: &data,
-                height,
-                width,
-                channels: groups,
-                multiplier: shape.outputs / groups,
-                dilations,
-            };
-            filter.convolve(pool, &geometry, &input, &mut out, &terms.epilogue());
+        Kind::Depthwise => shape.depthwise(&data).convolve(pool, &geometry, &input, &mut out, &terms.epilogue()),
+        Kind::DepthwiseTransposed => {
+            terms = Terms::none(sides[1].0, sides[1].1);
+            shape.depthwise(&data).input_gradient(pool, &geometry, &input, &mut out);
         }
         Kind::Transposed => {
             terms = terms.without_residual();
@@ -87,15 +83,29 @@ fn check(rng: &mut Rng, kind: Kind, shape: FilterShape, geometry: Geometry) {
         }
     }
     let (mut sums, input, data) = (vec![Sum::default(); out.len()], &*input, &*data);
-    for_each_term(&shape, &geometry, |from, weight, to| match kind {
-        Kind::Transposed => sums[from].add(input[to], data[weight]),
-        _ => sums[to].add(input[from], data[weight]),
+    for_each_term(&shape, &geometry, |from, weight, to| match is_transposed {
+        true => sums[from].add(input[to], data[weight]),
+        false => sums[to].add(input[from], data[weight]),
     });
     // Winograd's error is bounded by a whole tile's terms, so the largest magnitude stands for all.
     let magnitude = sums.iter().map(|sum| sum.magnitude).fold(0.0, f64::max);
     let case = format!("{kind:?} {shape:?} {geometry:?}");
     for (index, sum) in sums.into_iter().enumerate() {
         terms.check(&case, index, Sum { magnitude, ..sum }, before[index], out[index]);
+    }
+}
+
+fn check_filter_gradient(rng: &mut Rng, shape: FilterShape, geometry: Geometry) {
+    let input = Guarded::random(rng, geometry.input_pixels() * shape.inputs * shape.groups);
+    let gradient = Guarded::random(rng, geometry.output_pixels() * shape.outputs);
+    let mut out = Guarded::random(rng, shape.height * shape.width * shape.inputs * shape.outputs);
+    shape.gradient(any_pool(rng), &geometry, &input, &gradient, &mut out);
+    let (mut sums, input, gradient) = (vec![Sum::default(); out.len()], &*input, &*gradient);
+    for_each_term(&shape, &geometry, |from, weight, to| sums[weight].add(input[from], gradient[to]));
+    let magnitude = sums.iter().map(|sum| sum.magnitude).fold(0.0, f64::max);
+    let (terms, case) = (Terms::none(out.len() / shape.outputs, shape.outputs), format!("{shape:?} {geometry:?}"));
+    for (index, sum) in sums.into_iter().enumerate() {
+        terms.check(&case, index, Sum { magnitude, ..sum }, 0.0, out[index]);
     }
 }
 
@@ -106,6 +116,9 @@ fn check_random_filters(seed: u64, kind: Kind) {
         let groups = pick(rng, &[1, 1, 1, 3]);
         let (shape, geometry) = random_case(rng, inputs, outputs * groups, groups);
         check(rng, kind, shape, geometry);
+        if kind == Kind::Ordinary {
+            check_filter_gradient(rng, shape, geometry);
+        }
     }
 }
 
@@ -126,6 +139,10 @@ fn depthwise_convolutions_match_float64() {
         let (channels, multiplier) = (pick(rng, &[1, 1, 3, 8, 16, 37, 96]), pick(rng, &[1, 1, 1, 2, 5]));
         let (shape, geometry) = random_case(rng, 1, channels * multiplier, channels);
         check(rng, Kind::Depthwise, shape, geometry);
+        if rng.u8(..3) == 0 {
+            check(rng, Kind::DepthwiseTransposed, shape, geometry);
+            check_filter_gradient(rng, shape, geometry);
+        }
     }
 }
 
@@ -153,5 +170,6 @@ fn large_convolutions_stay_within_the_error_bound() {
         for batch in [1, 2] {
             check(rng, Kind::Ordinary, shape, Geometry { batch, rows, cols });
         }
+        check_filter_gradient(rng, shape, Geometry { batch: 3, rows, cols });
     }
 }

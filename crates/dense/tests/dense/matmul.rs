@@ -82,6 +82,19 @@ fn products_of_many_blocks_match_float64() {
 }
 
 #[test]
+fn threads_may_share_out_the_terms_of_large_weights() {
+    let (rng, [m, k, n]) = (&mut Rng::with_seed(4), [14, 701, 147]);
+    let [left, right, mut out] = [m * k, k * n, m * n].map(|len| Guarded::random(rng, len));
+    let (a, b) = (Matrix::new(&left, m, k), Matrix::new(&right, k, n));
+    matmul(Pool::new(0), a, b, MatrixMut::new(&mut out, m, n), &Epilogue::default());
+    for (at, &got) in out.iter().enumerate() {
+        let mut sum = Sum::default();
+        (0..k).for_each(|p| sum.add(left[at / n * k + p], right[p * n + at % n]));
+        Terms::none(m, n).check("shared terms", at, sum, 0.0, got);
+    }
+}
+
+#[test]
 fn a_row_gives_the_same_bits_in_any_batch() {
     let rng = &mut Rng::with_seed(3);
     let (m, k, n) = (61, 700, 90);

@@ -93,6 +93,10 @@ pub struct Terms {
 }
 
 impl Terms {
+    pub fn none(rows: usize, cols: usize) -> Self {
+        Self { rows, cols, scale: None, bias: None, residual: None, in_place: false, activation: None }
+    }
+
     pub fn random(rng: &mut Rng, rows: usize, cols: usize) -> Self {
         let [scale, bias, residual] =
             [cols, cols, rows * cols].map(|len| rng.bool().then(|| Guarded::random(rng, len)));

@@ -6,6 +6,8 @@
 //! memory, and gives the same bits.
 
 mod few_tiles;
+mod gradient;
+mod tiling;
 mod transforms;
 
 use std::ops::Range;
@@ -14,8 +16,10 @@ use std::ptr::null;
 use tenrill_kernels::{Pool, scratch, simd};
 
 use self::few_tiles::{FEW_TILES, FewTiles};
-use self::transforms::{FilterPart, InputTile, OutputTile, outputs, points};
-use super::{Axis, Convolution, Filter, Geometry};
+pub(super) use self::gradient::filter_gradient;
+use self::tiling::{KEPT_FLOATS, MAX_BLOCK_TILES, Tiling};
+use self::transforms::{FilterPart, InputTile, OutputTile, points};
+use super::{Convolution, Filter, Geometry};
 use crate::buffer::Buffer;
 use crate::epilogue::Target;
 use crate::pack::{Layout, Panels};
@@ -23,14 +27,10 @@ use crate::split;
 use crate::tile::{Rows, Strip};
 use crate::vector::{MAX_LANES, Unit, prefetch_to_second_level};
 
-/// The budget for one filter's transformed form, in floats.
-const KEPT_FLOATS: usize = 640 << 10;
 /// Input channels of a filter that is not kept to transform at a time.
 const PIECE_DEPTH: usize = 48;
 /// Images of more floats than this are taken to be in no core's own cache.
 const LARGE_IMAGES: usize = 1 << 20;
-const KEPT_BLOCK_TILES: usize = 32;
-const MAX_BLOCK_TILES: usize = 72;
 
 /// The filter sizes that have transforms.
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ impl Method {
         }
         // Estimates in vector multiply-adds.
         let unit = Unit::get();
-        let tiling = Tiling::new(filter, geometry);
+        let tiling = Tiling::new(shape, geometry);
         let (inputs, input_vectors, vectors) = (shape.inputs, unit.vectors(shape.inputs), unit.vectors(shape.outputs));
         let per_point = inputs * vectors + 7 * (input_vectors + vectors);
         let blocks = tiling.count.div_ceil(tiling.block);
@@ -81,87 +81,6 @@ impl Method {
             Self::FiveByFive => Winograd::<5, 5>::run(pool, convolution, target),
             Self::OneByThree => Winograd::<1, 3>::run(pool, convolution, target),
         }
-    }
-}
-
-/// The tiles along one axis. With a dilation, a tile takes every so many outputs, and tiles interleave.
-#[derive(Clone, Copy)]
-struct TileAxis {
-    axis: Axis,
-    dilation: usize,
-    outputs: usize,
-    count: usize,
-}
-
-impl TileAxis {
-    fn new(axis: Axis, taps: usize, dilation: usize) -> Self {
-        let (outputs, dilation) = (outputs(taps), if taps == 1 { 1 } else { dilation });
-        let span = outputs * dilation;
-        Self { axis, dilation, outputs, count: axis.output / span * dilation + (axis.output % span).min(dilation) }
-    }
-
-    fn first_output(&self, tile: usize) -> usize {
-        match self.dilation {
-            1 => tile * self.outputs,
-            dilation => tile / dilation * dilation * self.outputs + tile % dilation,
-        }
-    }
-
-    /// How many outputs of the tile that starts at `first` lie in the image.
-    fn outputs_from(&self, first: usize) -> usize {
-        (0..self.outputs).take_while(|i| first + i * self.dilation < self.axis.output).count()
-    }
-}
-
-struct Tiling {
-    rows: TileAxis,
-    cols: TileAxis,
-    count: usize,
-    points: usize,
-    keeps_filter: bool,
-    /// Whether the filter is transformed in registers, for `FEW_TILES` at a time.
-    has_few_tiles: bool,
-    /// Tiles to take at a time.
-    block: usize,
-}
-
-impl Tiling {
-    fn new(filter: &Filter, geometry: &Geometry) -> Self {
-        let shape = &filter.shape;
-        let rows = TileAxis::new(geometry.rows, shape.height, shape.dilations[0]);
-        let cols = TileAxis::new(geometry.cols, shape.width, shape.dilations[1]);
-        let points = points(shape.height) * points(shape.width);
-        let filter_floats = points * shape.inputs * Unit::get().padded(shape.outputs);
-        let keeps_filter = filter_floats <= KEPT_FLOATS;
-        let count = geometry.batch * rows.count * cols.count;
-        let has_few_tiles = !keeps_filter
-            && count <= 2 * FEW_TILES
-            && (shape.height, shape.width) == (3, 3)
-            && Unit::get().has_32_registers;
-        // A block should stay in the second-level cache, unless each must pay for transforming the filter.
-        let block = match (has_few_tiles, keeps_filter) {
-            (true, _) => FEW_TILES,
-            (_, true) => KEPT_BLOCK_TILES,
-            _ => MAX_BLOCK_TILES,
-        };
-        Self { rows, cols, count, points, keeps_filter, has_few_tiles, block }
-    }
-
-    /// The image, row and column of the first output of each tile.
-    fn origins(&self, tiles: Range<usize>) -> impl Iterator<Item = [usize; 3]> {
-        let (line, mut x) = (tiles.start / self.cols.count, tiles.start % self.cols.count);
-        let (mut image, mut y) = (line / self.rows.count, line % self.rows.count);
-        tiles.map(move |_| {
-            let origin = [image, self.rows.first_output(y), self.cols.first_output(x)];
-            x += 1;
-            if x == self.cols.count {
-                (x, y) = (0, y + 1);
-            }
-            if y == self.rows.count {
-                (y, image) = (0, image + 1);
-            }
-            origin
-        })
     }
 }
 
@@ -205,12 +124,12 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
 
     fn run(pool: Pool, convolution: &'a Convolution<'a>, target: &'a Target) {
         let filter = convolution.filter;
-        let (tiling, panels) = (Tiling::new(filter, convolution.geometry), Panels::new(filter.shape.outputs));
+        let (tiling, panels) = (Tiling::new(&filter.shape, convolution.geometry), Panels::new(filter.shape.outputs));
         let mut this = Self { convolution, target, tiling, panels, channels: filter.shape.inputs, kept: None };
         if this.tiling.keeps_filter {
             this.kept = filter.transformed.get_or_init(|| this.transform_filter()).as_deref();
         }
-        split::run(pool, this.tiling.count, Self::POINTS * this.channels, panels, &|tiles, panels| {
+        split::run(pool, this.tiling.count, Self::POINTS * this.channels, panels, true, &|tiles, panels| {
             for tiles in split::blocks(tiles, this.tiling.block) {
                 // SAFETY: tasks are given disjoint tiles or panels, and so disjoint outputs.
                 unsafe { this.run_block(tiles, panels.clone()) };
@@ -252,7 +171,10 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
                 if few { FewTiles::INPUT_STRIDES } else { [depth, inputs.point_stride, MAX_LANES] };
             let mut table = [null(); MAX_BLOCK_TILES];
             for (index, origin) in self.tiling.origins(tiles.clone()).enumerate() {
-                let (pixels, out) = (&self.pixels(origin, scratch), inputs.start.wrapping_add(index * tile_stride));
+                let (pixels, out) = (
+                    &self.tiling.pixels::<H, W>(origin, self.convolution.input, self.channels, scratch),
+                    inputs.start.wrapping_add(index * tile_stride),
+                );
                 simd::dispatch(InputTile::<H, W> { pixels, channels: self.channels, out, point_stride, group_stride });
                 table[index] = out.cast_const();
             }
@@ -280,26 +202,6 @@ impl<'a, const H: usize, const W: usize> Winograd<'a, H, W> {
                 }
             }
         });
-    }
-
-    /// The input pixels of the tile whose first output is `origin`.
-    fn pixels(&self, [image, y, x]: [usize; 3], zeros: &[f32]) -> [[*const f32; 6]; 6] {
-        let Tiling { rows, cols, .. } = &self.tiling;
-        let mut pixels = [[zeros.as_ptr(); 6]; 6];
-        let (first_x, step) = (cols.axis.source(x, 0), cols.dilation.wrapping_mul(self.channels));
-        let is_inside = |j: usize| cols.axis.source(x, j * cols.dilation) < cols.axis.input;
-        let all_inside = is_inside(0) && is_inside(points(W) - 1);
-        for i in 0..points(H) {
-            let source_y = rows.axis.source(y, i * rows.dilation);
-            if source_y < rows.axis.input {
-                let pixel = ((image * rows.axis.input + source_y) * cols.axis.input).wrapping_add(first_x);
-                let start = self.convolution.input.as_ptr().wrapping_add(pixel.wrapping_mul(self.channels));
-                for j in (0..points(W)).filter(|&j| all_inside || is_inside(j)) {
-                    pixels[i][j] = start.wrapping_add(j.wrapping_mul(step));
-                }
-            }
-        }
-        pixels
     }
 
     /// A block's share of large images, from where the next row of tiles will be. Tiles walk several rows at once,

@@ -59,6 +59,7 @@ fn evaluate<I: Isa, const TAPS: usize>(isa: I, g: &Six<I>, point: f32) -> (I::F3
     let square = point * point;
     let (even, odd) = match TAPS {
         3 => (g[2], g[1]),
+        4 => (g[2], scaled_add(isa, square, g[3], g[1])),
         _ => (scaled_add(isa, square, g[4], g[2]), scaled_add(isa, square, g[3], g[1])),
     };
     let even = scaled_add(isa, square, even, g[0]);
@@ -95,8 +96,8 @@ fn transform_products<I: Isa, const TAPS: usize>(isa: I, m: Six<I>) -> Six<I> {
     y
 }
 
-/// Transforms one tile of the input, for a filter of `H` by `W` taps.
-pub(super) struct InputTile<'a, const H: usize, const W: usize> {
+/// Transforms one tile of the input, for a filter of `H` by `W` taps. With `IS_FILTER`, the pixels are those taps.
+pub(super) struct InputTile<'a, const H: usize, const W: usize, const IS_FILTER: bool = false> {
     /// The channels of each pixel, or as many zeros.
     pub pixels: &'a [[*const f32; 6]; 6],
     pub channels: usize,
@@ -106,7 +107,7 @@ pub(super) struct InputTile<'a, const H: usize, const W: usize> {
     pub group_stride: usize,
 }
 
-impl<const H: usize, const W: usize> SimdOp for InputTile<'_, H, W> {
+impl<const H: usize, const W: usize, const IS_FILTER: bool> SimdOp for InputTile<'_, H, W, IS_FILTER> {
     type Output = ();
 
     #[inline(always)]
@@ -121,23 +122,28 @@ impl<const H: usize, const W: usize> SimdOp for InputTile<'_, H, W> {
     }
 }
 
-impl<const H: usize, const W: usize> InputTile<'_, H, W> {
+impl<const H: usize, const W: usize, const IS_FILTER: bool> InputTile<'_, H, W, IS_FILTER> {
+    #[inline(always)]
+    fn along<I: Isa, const TAPS: usize>(isa: I, values: Six<I>) -> Six<I> {
+        if IS_FILTER { transform_taps::<I, TAPS>(isa, values) } else { transform_inputs::<I, TAPS>(isa, values) }
+    }
+
     #[inline(always)]
     fn vector<I: Isa>(&self, isa: I, channel: usize, edge: Edge<I>) {
         let ops = isa.f32();
         let mut columns = [[ops.zero(); 6]; 6];
         // SAFETY: whoever makes the op vouches for what its fields describe.
         unsafe {
-            for x in 0..points(W) {
+            for x in 0..if IS_FILTER { W } else { points(W) } {
                 let mut column = [ops.zero(); 6];
-                for y in 0..points(H) {
+                for y in 0..if IS_FILTER { H } else { points(H) } {
                     column[y] = edge.load(self.pixels[y][x].add(channel));
                 }
-                columns[x] = transform_inputs::<I, H>(isa, column);
+                columns[x] = Self::along::<I, H>(isa, column);
             }
             let mut out = self.out.add(channel / MAX_LANES * self.group_stride + channel % MAX_LANES);
             for y in 0..points(H) {
-                let row = transform_inputs::<I, W>(isa, row_of::<I>(&columns, y));
+                let row = Self::along::<I, W>(isa, row_of::<I>(&columns, y));
                 for x in 0..points(W) {
                     ops.store_ptr(row[x], out);
                     out = out.wrapping_add(self.point_stride);
