@@ -39,6 +39,8 @@ CASES = (
     "log-mel",
     "wave",
     "n-body",
+    "train-mlp",
+    "train-cnn",
 )
 TENSORFLOW_MODES = {
     "tf": {},

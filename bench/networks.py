@@ -99,6 +99,19 @@ def mlp() -> keras.Model:
     return keras.Sequential([keras.Input((16,)), *[layers.Dense(64, "tanh") for _ in range(3)], layers.Dense(4)])
 
 
+def digit_mlp() -> keras.Model:
+    hidden = [layers.Dense(512, "relu"), layers.Dense(256, "relu")]
+    return keras.Sequential([keras.Input((784,)), *hidden, layers.Dense(10)])
+
+
+def small_cnn() -> keras.Model:
+    x = image = keras.Input((32, 32, 3))
+    for width in 32, 64, 128:
+        x = layers.BatchNormalization()(layers.Conv2D(width, 3, padding="same")(x))
+        x = layers.MaxPool2D()(layers.ReLU()(x))
+    return keras.Model(image, layers.Dense(10)(layers.Flatten()(x)))
+
+
 def text_classifier(corpus: list[bytes]) -> keras.Model:
     """Takes raw text: it is lowered, stripped of punctuation, split, paired into bigrams and looked up."""
     vectorize = layers.TextVectorization(max_tokens=20000, ngrams=2, output_sequence_length=128)

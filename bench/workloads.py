@@ -161,6 +161,27 @@ def n_body(path: Path) -> MakeInputs:
     return save(tf.Module(), step, path, normal(1024, 3), normal(1024, 3), np.abs(normal(1024)))
 
 
+def training(network: Callable[[], keras.Model]) -> Workload:
+    """One Adam step on a batch of 64. It gives the loss and the norm of each gradient."""
+
+    def build(path: Path) -> MakeInputs:
+        model, optimizer, module = network(), keras.optimizers.Adam(1e-4), tf.Module()
+        trained = model.trainable_variables
+        optimizer.build(trained)
+        module.state = [variable.value for variable in [*model.variables, *optimizer.variables]]
+
+        def step(x: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, model(x, training=True)))
+            gradients = tape.gradient(loss, trained)
+            optimizer.apply(gradients, trained)
+            return loss, tf.stack([tf.norm(gradient) for gradient in gradients])
+
+        return save(module, step, path, normal(64, *model.input_shape[1:]), ids(10, 64))
+
+    return build
+
+
 WORKLOADS: dict[str, Workload] = {
     "resnet50": classifier(keras.applications.ResNet50),
     "mobilenet-v2": classifier(keras.applications.MobileNetV2),
@@ -180,6 +201,8 @@ WORKLOADS: dict[str, Workload] = {
     "log-mel": log_mel,
     "wave": wave,
     "n-body": n_body,
+    "train-mlp": training(networks.digit_mlp),
+    "train-cnn": training(networks.small_cnn),
 }
 
 
