@@ -47,7 +47,7 @@ fn vector_tensor(dtype: DType, elements: &[Dim]) -> Result<Tensor> {
 }
 
 /// For each of two shapes, the axes of their broadcast on which it has size 1 or is missing. Equal shapes have none.
-struct BroadcastAxes;
+pub struct BroadcastAxes;
 
 impl BroadcastAxes {
     /// Gives `None` for a shape whose axes depend on a size that is not known.

@@ -1,7 +1,7 @@
 //! Ops that make, reshape and move elements.
 #![forbid(unsafe_code)]
 
-mod backward;
+pub mod backward;
 pub mod band;
 mod bitcast;
 pub mod blocks;

@@ -60,8 +60,9 @@ impl Op for AddN {
         if computing_dtype(dtype) != dtype {
             return run_in(computing_dtype(dtype), inputs.len(), self, inputs, host.pool());
         }
-        let add = |sum, input: &Tensor| binary(BinaryFn::Add, sum, input.clone(), host.pool());
-        Ok(outputs![inputs.iter().skip(1).try_fold(inputs[0].clone(), add)?])
+        let (first, count) = (inputs.take(0), inputs.len());
+        let add = |sum, index| binary(BinaryFn::Add, sum, inputs.take(index), host.pool());
+        Ok(outputs![(1..count).try_fold(first, add)?])
     }
 }
 

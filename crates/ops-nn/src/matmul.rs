@@ -6,8 +6,8 @@ use tenrill_ops_array::transpose;
 use tenrill_ops_math::cast;
 use tenrill_tensor::MAX_RANK;
 
-use crate::Equation;
 use crate::linear::{Linear, float_weights};
+use crate::{Equation, Product};
 
 macro_rules! batched {
     ($arguments_and_types:literal) => {
@@ -296,6 +296,21 @@ fn multiply_numbers<T: Number + Cell>(pool: Pool, operands: [&Tensor; 2], out: &
         matmul_generic::<T>(pool, left, right, out, products.cols);
     });
     Ok(())
+}
+
+/// Only for two float32 matrices.
+impl Product for MatMul {
+    fn run_with(&self, inputs: &mut Inputs, pool: Pool, epilogue: &crate::Epilogue) -> Result<Outputs> {
+        let shape = Dim::concrete(&self.shape(Dim::slice(inputs[0].shape()), Dim::slice(inputs[1].shape()))?)?;
+        let (rows, cols) = (shape[0], shape[1]);
+        Ok(outputs![epilogue.fill(inputs, &shape, cols, |inputs, out, epilogue| {
+            let depth = inputs[0].len() / rows;
+            let left = matrix(inputs[0].values()?, rows, depth, self.transposed[0]);
+            let right = matrix(inputs[1].values()?, depth, cols, self.transposed[1]);
+            matmul(pool, left, right, MatrixMut::new(out, rows, cols), epilogue);
+            Ok(())
+        })?])
+    }
 }
 
 impl Op for MatMul {

@@ -16,7 +16,7 @@ pub mod table;
 mod temporary;
 mod transfer;
 pub mod variable;
-mod variable_edits;
+pub mod variable_edits;
 pub mod variable_ops;
 
 use tenrill_graph::OpType;

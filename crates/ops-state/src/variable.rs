@@ -1,6 +1,6 @@
 //! The value behind a resource or reference variable.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use tenrill_graph::prelude::*;
@@ -13,6 +13,8 @@ pub struct Variable {
     declared_shape: PartialShape,
     /// Counts writes. It changes only while `state` is locked.
     version: AtomicU64,
+    /// Whether it has ever had a shape other than the declared one.
+    has_strayed: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -54,7 +56,13 @@ impl Value {
 
 impl Variable {
     pub fn new(name: &str, declared_shape: PartialShape) -> Self {
-        Self { name: name.into(), declared_shape, version: AtomicU64::new(0), state: Mutex::default() }
+        Self {
+            name: name.into(),
+            declared_shape,
+            version: AtomicU64::new(0),
+            has_strayed: false.into(),
+            state: Mutex::default(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -89,6 +97,9 @@ impl Variable {
         // Dropping the stored reference lets `change` write in place.
         state.value = Value::Unset;
         let result = change(&mut value);
+        if value.as_ref().is_some_and(|value| !self.declared_shape.admits(value.shape())) {
+            self.has_strayed.store(true, Ordering::Release);
+        }
         state.value = value.map_or(Value::Unset, Value::Plain);
         self.count_write(state);
         result
@@ -104,7 +115,7 @@ impl Variable {
     }
 
     /// Locks by address, so that two ops that share variables cannot each wait for the other.
-    pub(crate) fn lock_all<'a>(variables: &[&'a Self]) -> Result<SmallVec<[Locked<'a>; 4]>> {
+    pub fn lock_all<'a>(variables: &[&'a Self]) -> Result<SmallVec<[Locked<'a>; 4]>> {
         let mut order: SmallVec<[_; 4]> = variables.iter().copied().enumerate().collect();
         order.sort_unstable_by_key(|&(_, variable)| std::ptr::from_ref(variable));
         if let Some(pair) = order.windows(2).find(|pair| std::ptr::eq(pair[0].1, pair[1].1)) {
@@ -124,12 +135,18 @@ impl Variable {
         let (value, version) = (state.value.to_tensor()?, self.version.load(Ordering::Relaxed));
         state.is_frozen = value.is_some();
         drop(state);
-        Ok(value.map(|value| (value, Snapshot { variable: self, version })))
+        Ok(value.map(|value| (value, Snapshot { variable: self, version: Some(version) })))
+    }
+
+    /// The declared shape, which it has while the snapshot is current. `None` if that is open, or it has had another.
+    pub fn steady_shape(self: Arc<Self>) -> Option<(Shape, Snapshot)> {
+        Some((self.declared_shape.concrete()?, Snapshot { variable: self, version: None }))
+            .filter(|(_, snapshot)| snapshot.is_current())
     }
 }
 
 /// A variable that nothing else can read or write for now.
-pub(crate) struct Locked<'a> {
+pub struct Locked<'a> {
     variable: &'a Variable,
     state: MutexGuard<'a, State>,
 }
@@ -146,17 +163,24 @@ impl Locked<'_> {
     }
 }
 
-/// A variable at one version.
+/// A variable at one version, or at any that has the declared shape.
 #[derive(Clone)]
 pub struct Snapshot {
     variable: Arc<Variable>,
-    version: u64,
+    version: Option<u64>,
 }
 
 impl Snapshot {
+    pub fn address(&self) -> *const Variable {
+        Arc::as_ptr(&self.variable)
+    }
+
     #[inline]
     pub fn is_current(&self) -> bool {
-        self.variable.version.load(Ordering::Acquire) == self.version
+        match self.version {
+            Some(version) => self.variable.version.load(Ordering::Acquire) == version,
+            None => !self.variable.has_strayed.load(Ordering::Acquire),
+        }
     }
 
     /// The packed form of this value. The first one made becomes the variable's only copy.

@@ -1,6 +1,7 @@
 //! Ops that change a variable in place.
 
 use tenrill_graph::prelude::*;
+use tenrill_kernels::elementwise::BinaryFn;
 use tenrill_ops_array::combine::Combine;
 use tenrill_ops_array::edit::{AssignSlice, Edit};
 use tenrill_ops_array::scatter::{ScatterRows, ScatterSlices};
@@ -60,10 +61,10 @@ macro_rules! scatter {
 }
 
 pub const OPS: &[OpType] = &[
-    op!("AssignAddVariableOp", UPDATE, |node| EditVariable::new(node, Combine::Add)),
-    op!("AssignSubVariableOp", UPDATE, |node| EditVariable::new(node, Combine::Sub)),
-    op!("AssignAdd", UPDATE_REFERENCE, |node| EditVariable::new(node, Combine::Add)),
-    op!("AssignSub", UPDATE_REFERENCE, |node| EditVariable::new(node, Combine::Sub)),
+    op!("AssignAddVariableOp", UPDATE, |node| EditVariable::add(node)),
+    op!("AssignSubVariableOp", UPDATE, |node| EditVariable::subtract(node)),
+    op!("AssignAdd", UPDATE_REFERENCE, |node| EditVariable::add(node)),
+    op!("AssignSub", UPDATE_REFERENCE, |node| EditVariable::subtract(node)),
     scatter!(rows "Update", Replace, "type", true),
     scatter!(rows "Add", Add, numbers!(), false),
     scatter!(rows "Sub", Sub, numbers!(), false),
@@ -121,14 +122,24 @@ impl Returns {
 }
 
 /// Its last input has the variable's dtype.
-struct EditVariable {
+pub struct EditVariable {
+    /// The function of the whole variable and the second input, if that is all the edit is.
+    pub arithmetic: Option<BinaryFn>,
     edit: Box<dyn Edit>,
     returns: Returns,
 }
 
 impl EditVariable {
     fn new(node: &Setup, edit: impl Edit) -> Self {
-        Self { edit: Box::new(edit), returns: Returns::of(node) }
+        Self { arithmetic: None, edit: Box::new(edit), returns: Returns::of(node) }
+    }
+
+    fn add(node: &Setup) -> Self {
+        Self { arithmetic: Some(BinaryFn::Add), ..Self::new(node, Combine::Add) }
+    }
+
+    fn subtract(node: &Setup) -> Self {
+        Self { arithmetic: Some(BinaryFn::Sub), ..Self::new(node, Combine::Sub) }
     }
 }
 

@@ -33,20 +33,24 @@ pub const OPS: &[OpType] = &[
                 0 => Arc::new(Gather { batch_dims: 0 }),
                 batch_dims => Arc::new(GatherPerBatch(batch_dims)),
             };
-            ReadVariable { dtype: Some(node.get("dtype")?), then: Some(then) }
+            ReadVariable { dtype: Some(node.get("dtype")?), shape: None, then: Some(then) }
         }
     )
     .gradient(gathered_gradient),
     op!(
         "ResourceGatherNd",
         "(resource: resource, indices: Tindices) -> (output: dtype) where dtype: type; Tindices: {indices}; stateful",
-        |node| ReadVariable { dtype: Some(node.get("dtype")?), then: Some(Arc::new(GatherNd(BadIndices::Fail))) }
+        |node| ReadVariable {
+            dtype: Some(node.get("dtype")?),
+            shape: None,
+            then: Some(Arc::new(GatherNd(BadIndices::Fail)))
+        }
     )
     .gradient(gathered_slices_gradient),
     op!(
         "VariableShape",
         "(input: resource) -> (output: out_type) where out_type: {indices} = int32; stateful",
-        |node| ReadVariable { dtype: None, then: Some(Arc::new(Measure::Shape(node.get("out_type")?))) }
+        |node| ReadVariable { dtype: None, shape: None, then: Some(Arc::new(Measure::Shape(node.get("out_type")?))) }
     )
     .no_gradient(),
     op!("VarIsInitializedOp", "(resource: resource) -> (is_initialized: bool) where stateful", |_| IsInitialized)
@@ -121,18 +125,20 @@ impl Op for Handle {
 pub struct ReadVariable {
     /// `None` accepts any.
     pub dtype: Option<DType>,
+    /// The shape that the plan was compiled for, if it counts on one.
+    pub shape: Option<Shape>,
     pub then: Option<Arc<dyn Op>>,
 }
 
 impl ReadVariable {
     pub fn new(dtype: DType) -> Self {
-        Self { dtype: Some(dtype), then: None }
+        Self { dtype: Some(dtype), shape: None, then: None }
     }
 }
 
 impl Op for ReadVariable {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        let value = Fact::new(inputs[0].held());
+        let value = Fact::new(self.shape.as_deref().map_or_else(|| inputs[0].held(), PartialShape::from));
         match &self.then {
             Some(op) => op.infer(&[&[&value], &inputs[1..]].concat()),
             None => Ok(facts![value]),
@@ -140,7 +146,16 @@ impl Op for ReadVariable {
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        let value = inputs[0].object::<Variable>()?.read(self.dtype)?;
+        let variable: &Variable = inputs[0].object()?;
+        let value = variable.read(self.dtype)?;
+        if let Some(shape) = self.shape.as_deref().filter(|&shape| shape != value.shape()) {
+            bail!(
+                Aborted,
+                "variable {} changed its shape from {shape:?} to {:?} during the run",
+                variable.name(),
+                value.shape()
+            );
+        }
         match &self.then {
             Some(op) => op.evaluate([value].into_iter().chain(inputs.iter().skip(1).cloned()), host),
             None => Ok(outputs![value]),
@@ -196,7 +211,8 @@ impl Op for IsInitialized {
     }
 }
 
-struct Write {
+/// Sets a variable to its second input, or without one, unsets it.
+pub struct Write {
     change: Change,
     is_ref: bool,
 }

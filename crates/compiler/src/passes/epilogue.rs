@@ -5,10 +5,15 @@ use std::sync::Arc;
 
 use tenrill_graph::Dim;
 use tenrill_ops::math::{Activation, AddN, BiasAdd, Binary, BinaryFn, Unary, UnaryFn};
-use tenrill_ops::nn::{BatchNorm, Convolution, Epilogue, Layer, Layout, Linear, Product, TransposedConvolution};
+use tenrill_ops::nn::{
+    Batch, BatchNorm, Convolution, Epilogue, Layer, Layout, Linear, MatMul, Product, TransposedConvolution,
+};
 use tenrill_tensor::{DType, Result, Tensor};
 
 use crate::program::{NodeId, Program, Value, Values};
+
+/// A chain holds a term for each column, and only weights would vouch for the memory of more.
+const MAX_COLS: usize = 1 << 16;
 
 pub fn fuse_epilogues(program: &mut Program) -> Result<()> {
     program.rewrite(|program, id| {
@@ -49,10 +54,16 @@ pub(super) fn steps_before(program: &Program, value: Value, cols: usize) -> Resu
     longest.map(|chain| Ok((source, chain.epilogue()?))).transpose()
 }
 
-/// The node as a product with constant float32 weights, and the columns of its result.
+/// The node as a product with constant float32 weights or of two float32 matrices, and the columns of its result.
 fn product_at(program: &Program, id: NodeId) -> Option<(Arc<dyn Product>, usize)> {
     if let Some(linear) = program.op::<Linear>(id) {
         return Some((Arc::new(linear.clone()), linear.cols()));
+    }
+    if let Some(&product @ MatMul { dtype: DType::F32, batch: Batch::None, .. }) = program.op(id) {
+        return Some((
+            Arc::new(product),
+            program.fact(program.output(id)).dim(1).size().filter(|cols| (1..=MAX_COLS).contains(cols))?,
+        ));
     }
     let (product, convolution): (Arc<dyn Product>, _) =
         match (program.op::<Convolution>(id), program.op::<TransposedConvolution>(id)) {

@@ -8,7 +8,6 @@ mod embedding;
 mod epilogue;
 mod features;
 mod formula;
-mod freeze;
 mod hoist;
 mod infer;
 mod layer_norm;
@@ -22,6 +21,7 @@ mod recurrent;
 mod reshapes;
 mod simplify;
 mod spectra;
+mod variables;
 mod windows;
 
 use tenrill_graph::Fact;
@@ -37,6 +37,7 @@ type Pass = fn(&mut Program) -> Result<()>;
 
 /// The rewrites between freezing variables and packing weights.
 const REWRITES: &[Pass] = &[
+    variables::merge_reads,
     simplify,
     // Canonical forms, which later patterns look for.
     layout::merge_moves,
@@ -61,25 +62,24 @@ const REWRITES: &[Pass] = &[
     simplify,
     layout::broadcast_repeats,
     planes::split_into_planes,
+    elementwise::fuse_updates,
     elementwise::fuse_elementwise,
 ];
 
 /// Rewrites programs for any sizes of their parameters. They are valid while the returned snapshots are current.
 pub fn optimize(stages: &mut [Stage<Program>], pool: Pool) -> Result<Vec<Snapshot>> {
-    let mut snapshots = Vec::new();
-    for (index, stage) in stages.iter_mut().enumerate() {
-        // A variable may change while a later stage waits to begin.
-        snapshots.extend(optimize_program(&mut stage.work, index == 0, pool)?);
+    let (mut snapshots, is_whole) = (Vec::new(), stages.len() == 1);
+    for (index, Stage { work: program, .. }) in stages.iter_mut().enumerate() {
+        simplify(program)?;
+        // A variable may change while a later stage waits to begin, and any stage may change its shape.
+        let frozen = if index == 0 { variables::freeze_variables(program)? } else { Vec::new() };
+        snapshots.extend(frozen.iter().map(|(_, snapshot)| snapshot.clone()));
+        if is_whole {
+            snapshots.extend(variables::assume_shapes(program)?);
+        }
+        REWRITES.iter().try_for_each(|pass| pass(program))?;
+        prepare::prepare_kernels(program, frozen, pool)?;
     }
-    Ok(snapshots)
-}
-
-fn optimize_program(program: &mut Program, may_freeze: bool, pool: Pool) -> Result<Vec<Snapshot>> {
-    simplify(program)?;
-    let frozen = if may_freeze { freeze::freeze_variables(program)? } else { Vec::new() };
-    REWRITES.iter().try_for_each(|pass| pass(program))?;
-    let snapshots = frozen.iter().map(|(_, snapshot)| snapshot.clone()).collect();
-    prepare::prepare_kernels(program, frozen, pool)?;
     Ok(snapshots)
 }
 

@@ -210,6 +210,11 @@ impl Program {
         }
     }
 
+    /// Every block, with the root last.
+    pub fn all_blocks(&self) -> Vec<BlockId> {
+        self.descendants(Self::ROOT).into_iter().flat_map(|id| self.blocks(id)).chain([Self::ROOT]).collect()
+    }
+
     /// Every node in a block and in the blocks inside it, with their ends.
     pub fn descendants(&self, block: BlockId) -> Vec<NodeId> {
         let (mut nodes, mut pending) = (Vec::new(), vec![block]);

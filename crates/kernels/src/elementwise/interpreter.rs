@@ -69,7 +69,7 @@ impl Slot {
 
 /// # Safety
 /// Each slot must be a live splat or a readable run of `len` floats, and each result's slot a writable run.
-#[inline]
+#[inline(never)]
 pub(super) unsafe fn execute(instructions: &[Instruction], slots: &[Slot], len: usize) {
     simd::dispatch(Execute { instructions, slots, len });
 }

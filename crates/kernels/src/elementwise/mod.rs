@@ -16,7 +16,7 @@ mod zip;
 
 pub use function::{BinaryFn, Comparison, Function, UnaryFn};
 pub use program::{Program, ProgramBuilder, Value};
-pub use run::{Sink, Source};
+pub use run::{Over, Sink, Source};
 pub use tiling::Tiling;
 pub use view::View;
 pub use zip::{MapFn, Operand, Zip2Fn, Zip3Fn, map, zip2, zip3};

@@ -48,8 +48,17 @@ impl Function {
 /// Where an output goes.
 pub struct Sink<'a> {
     pub values: &'a mut [f32],
-    /// With this, it gets only the reduction of the output over the tiling's folded axes.
-    pub fold: Option<FloatFold>,
+    /// With this, it gets only a reduction of the output.
+    pub fold: Option<(FloatFold, Over)>,
+}
+
+/// The axes of a reduction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Over {
+    /// The tiling's folded axes.
+    Last,
+    /// All of the axes before those.
+    First,
 }
 
 impl<'a> From<&'a mut [f32]> for Sink<'a> {
@@ -58,34 +67,67 @@ impl<'a> From<&'a mut [f32]> for Sink<'a> {
     }
 }
 
-/// A sink while tasks write to it. A fold that spans tiles gets one value for each tile.
-type Target<'a> = (SharedMut<'a, f32>, Option<FloatFold>);
+/// A sink while tasks write to it. A fold that spans tiles gets one value for each tile, or one row for each band.
+type Target<'a> = (SharedMut<'a, f32>, Option<(FloatFold, Over)>);
+
+impl Tiling {
+    /// The tiles in a band. One task folds a band over the first axes, so the sums do not depend on the threads.
+    fn band_tiles(&self) -> usize {
+        const LEAST_ROWS: usize = 16;
+        const LEAST_TILES: usize = 4;
+        const MOST_BANDS: usize = 256;
+        (LEAST_ROWS * self.folded_len).div_ceil(self.tile_len()).max(LEAST_TILES).max(self.tiles.div_ceil(MOST_BANDS))
+    }
+}
 
 impl Program {
     /// Runs the program, with a plan from [`Program::tiling`].
     pub fn run(&self, pool: Pool, tiling: &Tiling, sources: &[Source], sinks: &mut [Sink]) {
         assert!(sources.len() == self.inputs && tiling.operands.len() == self.inputs && sinks.len() == self.outputs);
-        let len = tiling.len();
+        let (len, width) = (tiling.elements(), tiling.folded_len);
         if len == 0 {
-            return sinks.iter_mut().for_each(|sink| sink.values.fill(sink.fold.map_or(0.0, |fold| fold.identity())));
+            return sinks.iter_mut().for_each(|sink| sink.values.fill(sink.fold.map_or(0.0, |fold| fold.0.identity())));
         }
-        let spans_tiles = |sink: &Sink| sink.fold.is_some() && tiling.folded_len > tiling.tile_len();
-        let mut partials = vec![0.0; sinks.iter().filter(|sink| spans_tiles(sink)).count() * tiling.tiles];
-        let mut free_partials = partials.chunks_mut(tiling.tiles);
-        let mut targets = SmallVec::<[Target; 4]>::new();
+        let folds_first = |sink: &Sink| matches!(sink.fold, Some((_, Over::First)));
+        let (band, bands) = match sinks.iter().any(folds_first) {
+            true => (tiling.band_tiles(), tiling.tiles.div_ceil(tiling.band_tiles())),
+            false => (1, tiling.tiles),
+        };
+        let partial_len = |sink: &Sink| match sink.fold {
+            Some((_, Over::First)) => bands * width,
+            Some(_) if width > tiling.tile_len() => tiling.tiles,
+            _ => 0,
+        };
+        let mut partials = vec![0.0; sinks.iter().map(partial_len).sum()];
+        let (mut free, mut targets) = (&mut partials[..], SmallVec::<[Target; 4]>::new());
         for sink in &mut *sinks {
-            assert_eq!(sink.values.len() * sink.fold.map_or(1, |_| tiling.folded_len), len);
-            let partial = if spans_tiles(sink) { free_partials.next() } else { None };
-            targets.push((SharedMut::new(partial.unwrap_or(sink.values)), sink.fold));
+            let Some((fold, _)) = sink.fold else {
+                assert_eq!(sink.values.len(), len);
+                targets.push((SharedMut::new(sink.values), None));
+                continue;
+            };
+            assert_eq!(sink.values.len(), if folds_first(sink) { width } else { len / width });
+            let partial = free.split_off_mut(..partial_len(sink)).expect("each sink was counted");
+            partial.fill(fold.identity());
+            targets.push((SharedMut::new(if partial.is_empty() { sink.values } else { partial }), sink.fold));
         }
-        pool.ranges(tiling.tiles, len / 16 * self.cost, &|tiles| self.run_tiles(tiling, tiles, sources, &targets));
+        pool.ranges(bands, len / 16 * self.cost, &|bands| {
+            self.run_tiles(tiling, bands.start * band..tiling.tiles.min(bands.end * band), sources, &targets);
+        });
         drop(targets);
-        for (sink, partial) in sinks.iter_mut().filter(|sink| spans_tiles(sink)).zip(partials.chunks(tiling.tiles)) {
-            sink.fold.inspect(|fold| fold.rows(partial, tiling.tiles / sink.values.len(), sink.values));
+        let mut rest = &partials[..];
+        for sink in sinks {
+            match (sink.fold, rest.split_off(..partial_len(sink)).unwrap_or_default()) {
+                (None, _) | (_, []) => {}
+                (Some((fold, Over::Last)), partial) => {
+                    fold.rows(partial, tiling.tiles / sink.values.len(), sink.values)
+                }
+                (Some((fold, Over::First)), partial) => fold.columns(partial, width, bands, sink.values),
+            }
         }
     }
 
-    /// No other task may be given any of these tiles.
+    /// No other task may be given any of these tiles, or of their bands.
     fn run_tiles(&self, tiling: &Tiling, tiles: Range<usize>, sources: &[Source], targets: &[Target]) {
         let buffer_len = tiling.tile_len().next_multiple_of(SLACK) + SLACK;
         scratch::with((self.inputs + self.outputs + self.registers) * buffer_len, |scratch| {
@@ -122,11 +164,18 @@ impl Program {
                 // SAFETY: each slot is a splat or a run of `len` floats. Only outputs and registers are written.
                 unsafe { execute(&self.instructions, slots, len) };
                 for (slot, (values, fold)) in slots[self.inputs..].iter().zip(targets) {
-                    let Some(fold) = fold else { continue };
-                    let run = tiling.folded_len.min(len);
-                    let first = if tiling.folded_len > tiling.tile_len() { index } else { start / run };
-                    // SAFETY: an output's slot is a run of `len` floats, and no other tile has these results.
-                    unsafe { fold.rows(slot.as_slice(len), run, values.slice(first, len / run)) };
+                    let Some((fold, over)) = fold else { continue };
+                    let (width, run) = (tiling.folded_len, tiling.folded_len.min(len));
+                    // SAFETY: an output's slot is a run of `len` floats, and no other task has these results.
+                    unsafe {
+                        if *over == Over::First {
+                            let sums = values.slice(index / tiling.band_tiles() * width + start % width, run);
+                            fold.columns_onto(true, slot.as_slice(len), run, len / run, sums);
+                        } else {
+                            let first = if width > tiling.tile_len() { index } else { start / run };
+                            fold.rows(slot.as_slice(len), run, values.slice(first, len / run));
+                        }
+                    }
                 }
             }
         });

@@ -98,7 +98,7 @@ impl Tiling {
     }
 
     /// The number of elements in the result.
-    pub(super) fn len(&self) -> usize {
+    pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
 

@@ -75,7 +75,7 @@ pub fn zip3<A, B>(
 type Tiles<'a, 'out, O> = &'a mut dyn Iterator<Item = (Tile, &'out mut [O])>;
 
 fn for_each_task<O: Send>(pool: Pool, cycles: usize, tiling: &Tiling, out: &mut [O], task: &(dyn Fn(Tiles<O>) + Sync)) {
-    assert_eq!(out.len(), tiling.len());
+    assert_eq!(out.len(), tiling.elements());
     let out = SharedMut::new(out);
     pool.ranges(tiling.tiles, cycles, &|indices: Range<usize>| {
         task(&mut indices.map(|index| tiling.tile(index)).map(|tile| {

@@ -42,7 +42,16 @@ impl Fold<f32> for FloatFold {
     }
 
     fn columns(&self, input: &[f32], stride: usize, rows: usize, out: &mut [f32]) {
-        for_operation!(self, Op => simd::dispatch(Columns::<Op> { input, stride, rows, out, operation: PhantomData }));
+        self.columns_onto(false, input, stride, rows, out);
+    }
+}
+
+impl FloatFold {
+    /// [`Fold::columns`]. If it `resumes`, what `out` holds counts as one more row.
+    pub(crate) fn columns_onto(self, resumes: bool, input: &[f32], stride: usize, rows: usize, out: &mut [f32]) {
+        for_operation!(self, Op => {
+            simd::dispatch(Columns::<Op> { resumes, input, stride, rows, out, operation: PhantomData })
+        });
     }
 }
 
@@ -182,6 +191,7 @@ impl<Op: Operation> SimdOp for Rows<'_, Op> {
 }
 
 struct Columns<'a, Op> {
+    resumes: bool,
     input: &'a [f32],
     stride: usize,
     rows: usize,
@@ -194,7 +204,7 @@ impl<Op: Operation> SimdOp for Columns<'_, Op> {
 
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) {
-        let Columns { input, stride, rows, out, .. } = self;
+        let Columns { resumes, input, stride, rows, out, .. } = self;
         assert!(rows > 0 && (rows - 1).saturating_mul(stride).saturating_add(out.len()) <= input.len());
         // The prefetcher can follow only a few long rows at once.
         let group = if out.len() > 64 { 8 } else { rows };
@@ -205,9 +215,6 @@ impl<Op: Operation> SimdOp for Columns<'_, Op> {
                 #[inline(always)]
                 |lanes| {
                     let mut sums = [isa.f32().splat(Op::IDENTITY); 4];
-                    if first > 0 {
-                        sums[3] = lanes.load(out);
-                    }
                     let mut row = first;
                     while row < end {
                         for sum in &mut sums {
@@ -219,7 +226,8 @@ impl<Op: Operation> SimdOp for Columns<'_, Op> {
                             row += 1;
                         }
                     }
-                    lanes.store(Op::four(isa, sums), out);
+                    let sum = Op::four(isa, sums);
+                    lanes.store(if resumes || first > 0 { Op::vectors(isa, lanes.load(out), sum) } else { sum }, out);
                 },
             );
         }

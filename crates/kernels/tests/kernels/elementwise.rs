@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use tenrill_kernels::Pool;
-use tenrill_kernels::elementwise::{BinaryFn, Comparison, Function, Program, ProgramBuilder, Sink, Source, View, zip2};
+use tenrill_kernels::elementwise::{
+    BinaryFn, Comparison, Function, Over, Program, ProgramBuilder, Sink, Source, View, zip2,
+};
 use tenrill_kernels::reduce::FloatFold;
 
 /// A row-major array, on which slices, pads and broadcasts are carried out in full.
@@ -134,7 +136,7 @@ fn an_output_can_be_summed_over_its_last_axes() {
         let ((a_buffer, a_view, a), (b_buffer, b_view, b)) = (random_operand(rng, &shape), random_operand(rng, &shape));
         let mut sums = vec![f32::NAN; shape[..kept].iter().product()];
         let tiling = program.tiling(&shape, &[a_view, b_view], shape.len() - kept);
-        let sink = Sink { values: &mut sums, fold: Some(FloatFold::Sum) };
+        let sink = Sink { values: &mut sums, fold: Some((FloatFold::Sum, Over::Last)) };
         program.run(Pool::new(0), &tiling, &[Source::Slice(&a_buffer), Source::Slice(&b_buffer)], &mut [sink]);
 
         let products = Array::from_fn(&shape, |index| a.at(index) * b.at(index)).values;

@@ -122,6 +122,9 @@ impl Assignment<'_> {
             (_, Some(rows)) if data.dtype() == DType::F32 => {
                 self.bags(reduction, data.values()?, rows, output.values_mut()?, pool)?;
             }
+            (Reduction::Sum, None) if data.dtype() == DType::F32 => {
+                self.sums(data.values()?, output.values_mut()?, pool)
+            }
             _ => for_dtype!(data.dtype(), T in numbers => {
                 self.accumulate::<T>(reduction, data.values()?, output.values_mut()?)
             })?,
@@ -138,6 +141,21 @@ impl Assignment<'_> {
             let totals = &mut totals[segment as usize * width..][..width];
             totals.iter_mut().zip(row).for_each(|(total, &value)| *total = step(*total, value));
         }
+    }
+
+    /// Each thread goes through all of the rows, and adds those of its own segments.
+    fn sums(&self, data: &[f32], output: &mut [f32], pool: Pool) {
+        let width = output.len() / self.count;
+        let per_task = self.count.div_ceil(((data.len() + output.len()) / ELEMENTS_PER_TASK).clamp(1, pool.threads()));
+        pool.chunks(output, per_task * width, |task, sums| {
+            sums.fill(0.0);
+            for (&segment, row) in self.segments.iter().zip(data.chunks_exact(width)) {
+                let own = (segment as usize).checked_sub(task * per_task).filter(|&own| own < per_task && segment >= 0);
+                if let Some(own) = own {
+                    sums[own * width..][..width].iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+                }
+            }
+        });
     }
 
     fn sizes(&self) -> Result<Vec<usize>> {

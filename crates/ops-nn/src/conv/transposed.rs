@@ -62,7 +62,7 @@ impl Op for TransposedConvolution {
     run_as_product!();
 
     fn multiply_adds(&self, inputs: &Inputs) -> usize {
-        let outputs = inputs[1].shape().last().copied().unwrap_or(0);
+        let outputs = inputs[2].dims().map_or(0, |dims| self.0.window.layout.to_nhwc(dims)[3]);
         (inputs[2].len() / outputs.max(1)).saturating_mul(inputs[1].len())
     }
 }

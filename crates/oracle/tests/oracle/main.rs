@@ -47,6 +47,7 @@ mod summaries;
 mod tables;
 mod tensor_arrays;
 mod traced;
+mod training_fusion;
 mod transformer_fusion;
 mod variables;
 mod waiting;

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tenrill_graph::prelude::*;
-use tenrill_kernels::elementwise::{BinaryFn, Function, Program, ProgramBuilder, Sink, Source, Tiling, Value, View};
+use tenrill_kernels::elementwise::{
+    BinaryFn, Function, Over, Program, ProgramBuilder, Sink, Source, Tiling, Value, View,
+};
 use tenrill_ops::math::Reduction;
 
 use super::member::Fold;
@@ -67,9 +69,10 @@ impl Output {
     }
 
     fn shape(&self, mut domain: Dims) -> Dims {
-        if let Some(Fold { op, axes }) = self.fold {
-            domain.truncate(domain.len() - axes);
-            domain.extend(std::iter::repeat_n(Dim::ONE, if op.keep_dims { axes } else { 0 }));
+        if let Some(Fold { op, over, axes }) = self.fold {
+            let boundary = domain.len() - axes;
+            let folded = if over == Over::Last { boundary..domain.len() } else { 0..boundary };
+            if op.keep_dims { domain[folded].fill(Dim::ONE) } else { drop(domain.drain(folded)) }
         }
         domain
     }
@@ -152,13 +155,14 @@ impl Formula {
             for (output, result) in outputs.iter().zip(results) {
                 sinks.push(Sink {
                     values: result.values_mut()?,
-                    fold: output.fold.map(|fold| fold.op.reduction.on_floats()),
+                    fold: output.fold.map(|fold| (fold.op.reduction.on_floats(), fold.over)),
                 });
             }
             pass.program.run(pool, &pass.tiling, &sources, &mut sinks);
             for (output, sink) in outputs.iter().zip(&mut sinks) {
                 if output.fold.is_some_and(|fold| fold.op.reduction == Reduction::Mean) {
-                    let operands = [Source::Output(0), Source::Slice(&[pass.tiling.folded_len as f32])];
+                    let count = pass.tiling.elements() / sink.values.len().max(1);
+                    let operands = [Source::Output(0), Source::Slice(&[count as f32])];
                     Function::Binary(BinaryFn::Div).apply(pool, &operands, sink.values);
                 }
             }

@@ -1,10 +1,12 @@
 //! Which nodes can be fused, and the instructions that each becomes.
 
 use tenrill_graph::prelude::*;
-use tenrill_kernels::elementwise::{BinaryFn, Comparison, Function, ProgramBuilder, Value};
-use tenrill_ops::math::{AddN, BiasAdd, Binary, Cast, ClipByValue, Compare, Formula, Logical, Reduce, Select, Unary};
+use tenrill_kernels::elementwise::{self, BinaryFn, Comparison, Function, Over, ProgramBuilder};
+use tenrill_ops::math::{
+    AddN, BiasAdd, BiasAddGrad, Binary, Cast, ClipByValue, Compare, Formula, Logical, Reduce, Reduction, Select, Unary,
+};
 
-use crate::program::{NodeId, Program};
+use crate::program::{NodeId, Program, Value, Values};
 
 #[derive(Clone)]
 pub struct Member {
@@ -16,11 +18,26 @@ pub struct Member {
     pub fold: Option<Fold>,
 }
 
-/// A reduction over the last `axes` axes.
+/// A reduction over the last `axes` axes, or over the first ones before those.
 #[derive(Clone, Copy)]
 pub struct Fold {
     pub op: Reduce,
+    pub over: Over,
     pub axes: usize,
+}
+
+impl Fold {
+    fn of(op: &dyn Op, inputs: &[&Fact], dims: &[Dim]) -> Option<Self> {
+        let (op, axes) = match op.downcast::<BiasAddGrad>() {
+            Some(sum) => (Reduce { reduction: Reduction::Sum, keep_dims: false }, sum.axes(dims).ok()?),
+            None => (*op.downcast::<Reduce>()?, inputs[1].integers()?),
+        };
+        let marks = Reduce::marks(&axes, dims.len()).ok().filter(|_| !axes.is_empty())?;
+        if marks.is_sorted() {
+            return Some(Self { op, over: Over::Last, axes: axes.len() });
+        }
+        marks.iter().rev().is_sorted().then_some(Self { op, over: Over::First, axes: dims.len() - axes.len() })
+    }
 }
 
 /// Booleans are 0 and 1 inside a formula.
@@ -42,12 +59,10 @@ pub fn may_be_equal(a: &[Dim], b: &[Dim]) -> bool {
 impl Member {
     pub fn of(program: &Program, id: NodeId) -> Option<Self> {
         let (op, inputs) = (program.any_op(id)?, program.inputs(id));
-        if let Some(&op) = op.downcast::<Reduce>() {
+        if op.downcast::<Reduce>().is_some() || op.downcast::<BiasAddGrad>().is_some() {
             let dims = program.float_dims(inputs[0])?;
-            let marks = Reduce::marks(&program.fact(inputs[1]).integers()?, dims.len()).ok()?;
-            let fold = Fold { op, axes: marks.iter().filter(|&&marked| marked).count() };
-            let member = Self { kind: Kind::Unchanged, arity: 1, dims: dims.into(), fold: Some(fold) };
-            return (marks.is_sorted() && fold.axes > 0).then_some(member);
+            let fold = Fold::of(&**op, &program.facts(inputs), dims)?;
+            return Some(Self { kind: Kind::Unchanged, arity: 1, dims: dims.into(), fold: Some(fold) });
         }
         let is_supported = |&value| matches!(program.dtype(value), DType::F32 | DType::Bool);
         inputs.iter().chain(&program.node(id).outputs).all(is_supported).then_some(())?;
@@ -58,7 +73,21 @@ impl Member {
         Some(Self { kind, arity: inputs.len(), dims: program.fact(program.output(id)).dims()?.into(), fold: None })
     }
 
-    pub fn emit(&self, builder: &mut ProgramBuilder, arguments: &[Value]) -> Value {
+    /// The node that gives `value`, if it is better computed again from its inputs than stored and loaded: it is
+    /// cheap, and has one input of its own size, which is needed anyway.
+    pub fn worth_repeating(program: &Program, value: Value) -> Option<(Self, Values)> {
+        let id = program.producer(value)?;
+        let (member, inputs) = (Self::of(program, id)?, program.inputs(id));
+        let Kind::Apply(function @ (Function::Unary(_) | Function::Binary(_))) = member.kind else { return None };
+        let is_large =
+            |&&input: &&Value| program.fact(input).dims().is_some_and(|dims| may_be_equal(dims, &member.dims));
+        let [source] = inputs.iter().filter(is_large).copied().collect::<Values>()[..] else { return None };
+        let pays =
+            function.cost() <= Function::Copy.cost() && program.uses(source) > 1 && program.dtype(value) == DType::F32;
+        pays.then(|| (member, inputs.into()))
+    }
+
+    pub fn emit(&self, builder: &mut ProgramBuilder, arguments: &[elementwise::Value]) -> elementwise::Value {
         let mut binary = |function, x, y| builder.apply(Function::Binary(function), &[x, y]);
         match &self.kind {
             Kind::Unchanged => arguments[0],

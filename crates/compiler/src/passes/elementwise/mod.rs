@@ -1,11 +1,12 @@
 //! Fuses connected float32 elementwise nodes into one step that passes over memory once.
 //!
-//! Slices, splits and zero pads of its operands become views, and a reduction of a result over its last axes is taken
-//! tile by tile. Apart from the order of such a sum, the arithmetic is that of the separate nodes.
+//! Slices, splits and zero pads of its operands become views, and a reduction of a result over its first or last
+//! axes is taken tile by tile. Apart from the order of such a sum, the arithmetic is that of the separate nodes.
 
 mod fused;
 mod groups;
 mod member;
+mod updates;
 mod views;
 
 use rustc_hash::FxHashMap;
@@ -15,16 +16,17 @@ use tenrill_ops::math::Cast;
 
 use self::fused::{Formula, Fused, Operand, Output};
 use self::member::{Member, may_be_equal};
+pub use self::updates::fuse_updates;
 use self::views::ViewStep;
 use crate::program::{NodeId, Program, Value, Values};
 
 pub fn fuse_elementwise(program: &mut Program) -> Result<()> {
-    let inner = program.descendants(Program::ROOT).into_iter().flat_map(|id| program.blocks(id));
-    let blocks: Vec<_> = inner.chain([Program::ROOT]).collect();
     let outer = program.current_block();
-    for block in blocks {
+    for block in program.all_blocks() {
         program.enter(block);
-        for group in groups::find(program, block) {
+        // Consumers go first, since what they compute again may leave an earlier group less to do.
+        for mut group in groups::find(program, block).into_iter().rev() {
+            group.retain(|(id, _)| !program.is_removed(*id));
             fuse(program, &group);
             program.sweep();
         }
@@ -50,7 +52,7 @@ struct Draft {
 
 /// `group` is in the order in which its nodes run.
 fn fuse(program: &mut Program, group: &[(NodeId, Member)]) {
-    let (last, Member { dims, .. }) = &group[group.len() - 1];
+    let Some((last, Member { dims, .. })) = group.last() else { return };
     if group.len() == 1 && !gains_alone(program, *last, &group[0].1) {
         return;
     }
@@ -60,12 +62,7 @@ fn fuse(program: &mut Program, group: &[(NodeId, Member)]) {
     let (mut replaced, mut outputs) = (Values::new(), Vec::new());
     for (id, member) in group {
         let inputs = Values::from_slice(&program.inputs(*id)[..member.arity]);
-        let arguments: Vec<Term> = inputs.iter().map(|&input| draft.term(program, input)).collect();
-        let mut operands: Vec<usize> = arguments.iter().flat_map(|term| term.operands.iter().copied()).collect();
-        operands.sort_unstable();
-        operands.dedup();
-        let values: Vec<_> = arguments.iter().map(|term| term.value).collect();
-        let (value, result) = (member.emit(&mut draft.builder, &values), program.output(*id));
+        let (Term { value, operands }, result) = (draft.apply(program, member, &inputs, true), program.output(*id));
         if program.consumers(result).iter().any(|consumer| group.iter().all(|(id, _)| id != consumer)) {
             replaced.push(result);
             outputs.push(Output { value, operands: operands.clone(), fold: member.fold });
@@ -89,13 +86,26 @@ fn gains_alone(program: &Program, id: NodeId, member: &Member) -> bool {
 }
 
 impl Draft {
-    fn term(&mut self, program: &mut Program, value: Value) -> Term {
+    /// With `may_repeat`, an input may be computed again and not loaded.
+    fn apply(&mut self, program: &mut Program, member: &Member, inputs: &[Value], may_repeat: bool) -> Term {
+        let arguments: Vec<Term> = inputs.iter().map(|&input| self.term(program, input, may_repeat)).collect();
+        let mut operands: Vec<usize> = arguments.iter().flat_map(|term| term.operands.iter().copied()).collect();
+        operands.sort_unstable();
+        operands.dedup();
+        let values: Vec<_> = arguments.iter().map(|term| term.value).collect();
+        Term { value: member.emit(&mut self.builder, &values), operands }
+    }
+
+    fn term(&mut self, program: &mut Program, value: Value, may_repeat: bool) -> Term {
         if let Some(term) = self.terms.get(&value) {
             return term.clone();
         }
-        let term = match program.constant(value).and_then(|tensor| tensor.item::<f32>().ok()) {
-            Some(&constant) => Term { value: self.builder.constant(constant), operands: Vec::new() },
-            None => {
+        let repeated = Member::worth_repeating(program, value)
+            .filter(|(member, _)| may_repeat && may_be_equal(&member.dims, &self.dims));
+        let term = match (program.constant(value).and_then(|tensor| tensor.item::<f32>().ok()), repeated) {
+            (Some(&constant), _) => Term { value: self.builder.constant(constant), operands: Vec::new() },
+            (_, Some((member, inputs))) => self.apply(program, &member, &inputs, false),
+            _ => {
                 let operand = self.operand(program, value);
                 self.operands.push(operand);
                 Term { value: self.builder.input(), operands: vec![self.operands.len() - 1] }

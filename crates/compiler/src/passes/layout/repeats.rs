@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tenrill_graph::Dim;
 use tenrill_ops::array::fill::{Fill, FillLike};
 use tenrill_ops::array::repeat::{BroadcastTo, Tile};
-use tenrill_ops::math::{Binary, Compare, Logical, Select};
+use tenrill_ops::math::{AddN, Binary, BinaryFn, Compare, Logical, Select, Unary};
+use tenrill_tensor::DType;
 
 use crate::program::{NodeId, Program, Value, Values};
 
@@ -58,4 +59,36 @@ pub fn leave_to_broadcasting(program: &mut Program, id: NodeId) -> Option<()> {
         }
     }
     (untouched < inputs.len()).then(|| program.set_op(id, program.node(id).op_name, op, &inputs))
+}
+
+/// Applies a function of a repeated value and a scalar before the repetition, as in the gradient of a mean.
+pub fn compute_before_repeating(program: &mut Program, id: NodeId) -> Option<()> {
+    let (op, mut inputs) = (program.any_op(id)?.clone(), Values::from_slice(program.inputs(id)));
+    (op.downcast::<Binary>().is_some() || op.downcast::<Unary>().is_some()).then_some(())?;
+    let index = inputs.iter().position(|&input| program.fact(input).rank() != Some(0))?;
+    // Integer division could fail on a value that is repeated no times.
+    let suits = inputs[index + 1..].iter().all(|&input| program.fact(input).rank() == Some(0))
+        && program.dtype(inputs[index]).is_float();
+    let repeats = |&node: &NodeId| program.op::<Tile>(node).is_some() || program.op::<BroadcastTo>(node).is_some();
+    let repeat = program.producer(inputs[index]).filter(|node| suits && repeats(node))?;
+    let (&[small, sizes], dtype) = (program.inputs(repeat), program.dtype(program.output(id))) else { return None };
+    inputs[index] = small;
+    let result = program.add_op(program.node(id).op_name, op, &inputs, &[dtype])[0];
+    program.set_op(id, program.node(repeat).op_name, program.any_op(repeat)?.clone(), &[result, sizes]);
+    Some(())
+}
+
+/// Makes additions, which broadcast, of a float32 `AddN` with a repeated term.
+pub fn add_in_pairs(program: &mut Program, id: NodeId) -> Option<()> {
+    let (terms, result) = (program.op::<AddN>(id).map(|_| Values::from_slice(program.inputs(id)))?, program.output(id));
+    let has_one_shape = terms.iter().all(|&term| program.fact(term).shape.same(&program.fact(result).shape));
+    let suits = has_one_shape && program.dtype(result) == DType::F32;
+    (suits && terms.iter().any(|&term| repeated(program, term).is_some())).then_some(())?;
+    let mut sum = terms[0];
+    for &term in &terms[1..] {
+        sum = program.add_binary("AddV2", BinaryFn::Add, sum, term);
+        leave_to_broadcasting(program, program.producer(sum)?);
+    }
+    program.replace(result, sum);
+    Some(())
 }

@@ -48,7 +48,7 @@ impl Conv<'_> {
                 result.iter().zip(to_f64s(&partner.to_tensor(0))).map(|(a, b)| a * b).sum::<f64>()
             };
             let dots: Vec<f64> = cases.iter().zip(partners).map(dot).collect();
-            assert!(dots[0] != 0.0 && dots.iter().all(|dot| (dot - dots[0]).abs() < 0.1), "{dots:?}");
+            assert!(dots[0] != 0.0 && dots.iter().all(|dot| (dot / dots[0] - 1.0).abs() < 1e-4), "{dots:?}");
         }
     }
 }
@@ -69,6 +69,10 @@ fn gradients_of_conv_2d() {
     conv(PLAIN, &[1, 5, 4, 3], &[2, 3, 3, 2])
         .check(|case| with([1, 1, 2, 1], "EXPLICIT")(case).attr("explicit_paddings", EXPLICIT));
     conv(PLAIN, &[0, 5, 4, 3], &[2, 3, 3, 2]).check(with([1; 4], "SAME"));
+    conv(PLAIN, &[2, 2, 700, 3], &[2, 5, 3, 7]).check(with([1, 1, 2, 1], "SAME"));
+    for (input, filter) in [([3, 2, 333, 40], [1, 3, 40, 35]), ([4, 15, 14, 150], [3, 3, 150, 165])] {
+        conv(PLAIN, &input, &filter).check(|case| with([1; 4], "SAME")(case).tolerance(1e-2));
+    }
     let of_filter = |filter: &[i32], gradient: &[usize]| {
         with([1; 4], "SAME")(case(PLAIN[2]).input(f32s(&[1, 4, 4, 2])).input(filter).input(f32s(gradient)))
     };
@@ -117,6 +121,8 @@ fn groups_dilations_and_channels_first() {
         conv(ops, &[2, 9, 8, 6], &filter).is_adjoint(dilated);
         conv(ops, &[2, 6, 9, 8], &filter).is_adjoint(channels_first);
     }
+    let spread = |case| with([1; 4], "SAME")(case).attr("dilations", [1, 2, 3, 1]).tolerance(2e-3);
+    conv(PLAIN, &[3, 17, 23, 32], &[3, 3, 32, 48]).is_adjoint(spread);
     let volume = conv(VOLUME, &[2, 4, 7, 4, 4], &[3, 2, 2, 2, 6]);
     volume.is_adjoint(|case| with([1, 1, 2, 1, 1], "SAME")(case).attr("dilations", [1, 2, 1, 2, 1]));
     volume.is_adjoint(|case| with([1, 1, 2, 1, 1], "VALID")(case).attr("data_format", "NCDHW"));

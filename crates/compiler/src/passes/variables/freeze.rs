@@ -6,8 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenrill_ops::state::variable::{Snapshot, Variable};
 use tenrill_ops::state::variable_ops::ReadVariable;
-use tenrill_tensor::{DType, Object, Result, Tensor};
+use tenrill_tensor::{DType, Result, Tensor};
 
+use super::variables;
 use crate::program::{Program, Value};
 
 /// Returns each frozen variable with its value.
@@ -51,11 +52,4 @@ pub fn freeze_variables(program: &mut Program) -> Result<Vec<(Tensor, Snapshot)>
         }
     }
     Ok(frozen)
-}
-
-/// The variables in a constant tensor of handles.
-fn variables(program: &Program, value: Value) -> impl Iterator<Item = Arc<Variable>> {
-    let handles = program.constant(value).filter(|tensor| tensor.dtype() == DType::Resource);
-    let objects = handles.and_then(|tensor| tensor.cells::<Object>().ok()).unwrap_or_default();
-    objects.iter().filter_map(|object| object.clone()?.downcast().ok())
 }
