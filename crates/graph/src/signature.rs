@@ -2,7 +2,7 @@
 
 use tenrill_proto::attr_value::{ListValue, Value};
 use tenrill_proto::op_def::{ArgDef, AttrDef};
-use tenrill_proto::{AttrValue, Bytes, OpDef, OpDeprecation};
+use tenrill_proto::{AttrValue, Bytes, OpDef, OpDeprecation, TensorProto, TensorShapeProto};
 use tenrill_tensor::DType;
 
 use crate::PartialShape;
@@ -105,6 +105,14 @@ fn literal(kind: &str, text: &str) -> Option<Value> {
         "shape" => {
             let sizes: Option<Vec<_>> = items(enclosed(text, "[", "]")?).map(|size| size.parse().ok()).collect();
             Value::Shape(PartialShape::from_sizes(&sizes?).ok()?.to_proto())
+        }
+        // A vector of narrow integers, such as `uint8[255, 0]`.
+        "tensor" => {
+            let (dtype, elements) = text.strip_suffix(']')?.split_once('[')?;
+            let int_val: Vec<_> = items(elements).map(|element| element.parse().ok()).collect::<Option<_>>()?;
+            let tensor_shape = Some(TensorShapeProto::from_dims([int_val.len() as i64]));
+            let dtype = DType::from_name(dtype)?.code();
+            Value::Tensor(TensorProto { dtype, tensor_shape, int_val, ..Default::default() }.into())
         }
         _ => return None,
     })

@@ -25,6 +25,19 @@ pub const OPS: &[OpType] = &[
         |_| BatchToSpace
     )
     .gradient(|b| gradients![b => call!("SpaceToBatchND", b.grad(), b.input(1), b.input(2))]),
+    op!(
+        "SpaceToBatch",
+        "(input: T, paddings: Tpaddings) -> (output: T) \
+         where T: type; Tpaddings: {indices} = int32; block_size: int >= 2",
+        |node| SquareBlock::new(node, &SpaceToBatch)?
+    )
+    .gradient(|b| gradients![b => b.call("BatchToSpace").input(b.grad()).input(b.input(1))]),
+    op!(
+        "BatchToSpace",
+        "(input: T, crops: Tidx) -> (output: T) where T: type; block_size: int >= 2; Tidx: {indices} = int32",
+        |node| SquareBlock::new(node, &BatchToSpace)?
+    )
+    .gradient(|b| gradients![b => b.call("SpaceToBatch").input(b.grad()).input(b.input(1))]),
     op!("SpaceToDepth", DEPTH, |node| DepthShuffle::new(node, false)?)
         .gradient(|b| gradients![b => b.call("DepthToSpace").input(b.grad())]),
     op!("DepthToSpace", DEPTH, |node| DepthShuffle::new(node, true)?)
@@ -131,6 +144,29 @@ impl Op for BatchToSpace {
         let image = read(&inputs[0], &from, &whole, host.pool())?;
         let begin: Shape = crops.iter().map(|[before, _]| *before).collect();
         Ok(outputs![slice(&image, &begin, &shape, host.pool())?])
+    }
+}
+
+/// The first version of an op between space and batch, which takes images and has its block as an attr.
+struct SquareBlock {
+    general: &'static dyn Op,
+    block: Tensor,
+}
+
+impl SquareBlock {
+    fn new(node: &Setup, general: &'static dyn Op) -> Result<Self> {
+        Ok(Self { general, block: Tensor::vector(&[node.get::<i64>("block_size")?; 2])? })
+    }
+}
+
+impl Op for SquareBlock {
+    fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
+        self.general.infer(&[&Fact::new(inputs[0].ranked::<4>()?), &Fact::of_constant(self.block.clone()), inputs[1]])
+    }
+
+    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        inputs[0].dims::<4>()?;
+        self.general.evaluate([inputs.take(0), self.block.clone(), inputs.take(1)], host)
     }
 }
 

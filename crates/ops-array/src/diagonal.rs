@@ -1,7 +1,8 @@
-//! Ops that make matrices from their diagonals, and read the diagonals back.
+//! Ops that make matrices from their diagonals, and read or replace the diagonals.
 
 use tenrill_graph::prelude::*;
 
+use crate::edit::{Edit, Edited};
 use crate::operands::{self, exceeds};
 use crate::strided::filled;
 use crate::ungather::moved;
@@ -15,6 +16,12 @@ macro_rules! from_band {
 macro_rules! to_band {
     () => {
         "(input: T, k: int32, padding_value: T) -> (diagonal: T) where T: type"
+    };
+}
+
+macro_rules! set_band {
+    () => {
+        "(input: T, diagonal: T, k: int32) -> (output: T) where T: type"
     };
 }
 
@@ -37,7 +44,21 @@ pub const OPS: &[OpType] = &[
         .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV2", b.input(1)), (), moved(b, 2, 0)]),
     op!("MatrixDiagPartV3", aligned!(to_band!()), |node| MatrixDiagPart(Alignment::new(node)?))
         .gradient(|b| gradients![b => into_matrices(b, "MatrixDiagV3", b.input(1)), (), moved(b, 2, 0)]),
+    op!("MatrixSetDiag", "(input: T, diagonal: T) -> (output: T) where T: type", |node| SetBand::op(node)?)
+        .gradient(|b| set_band_gradients(b, "MatrixDiagPartV2", &constant(0)?)),
+    op!("MatrixSetDiagV2", set_band!(), |node| SetBand::op(node)?)
+        .gradient(|b| set_band_gradients(b, "MatrixDiagPartV2", b.input(2))),
+    op!("MatrixSetDiagV3", aligned!(set_band!()), |node| SetBand::op(node)?)
+        .gradient(|b| set_band_gradients(b, "MatrixDiagPartV3", b.input(2))),
 ];
+
+fn set_band_gradients(b: &Backward, to_band: &'static str, diagonals: &Array) -> Result<Gradients> {
+    let cleared = b.call("MatrixSetDiagV3").attr("align", b.get_or("align", "LEFT_LEFT")?);
+    gradients![b =>
+        cleared.input(b.grad()).input(b.input(1).zeros_like()).input(diagonals),
+        b.call(to_band).input(b.grad()).input(diagonals).input(0),
+    ]
+}
 
 fn from_band_gradients(b: &Backward, to_band: &'static str) -> Result<Gradients> {
     gradients![b => b.call(to_band).input(b.grad()).input(b.input(1)).input(0), (), (), (), moved(b, 4, 0)]
@@ -84,8 +105,8 @@ impl Band {
         }
     }
 
-    fn of_inputs(inputs: &Inputs) -> Result<Self> {
-        let Some(k) = inputs.iter().nth(1) else { return Ok(Self::MAIN) };
+    fn of_input(k: Option<&Tensor>) -> Result<Self> {
+        let Some(k) = k else { return Ok(Self::MAIN) };
         ensure!(k.rank() <= 1, "k must be a scalar or a vector, but has shape {:?}", k.shape());
         Self::new(&k.integers()?)
     }
@@ -163,7 +184,7 @@ impl Op for MatrixDiag {
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        let (packed, band) = (&inputs[0], Band::of_inputs(inputs)?);
+        let (packed, band) = (&inputs[0], Band::of_input(inputs.iter().nth(1))?);
         let size = |index, name| inputs.iter().nth(index).map_or(Ok(UNSET), |size| operands::scalar(size, name));
         let asked = [size(2, "num_rows")?, size(3, "num_cols")?].map(Dim::new);
         let mut output = padding(inputs, &Self::shape(Dim::slice(packed.shape()), band, asked)?, host.pool())?;
@@ -200,7 +221,7 @@ impl Op for MatrixDiagPart {
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        let (matrices, band) = (&inputs[0], Band::of_inputs(inputs)?);
+        let (matrices, band) = (&inputs[0], Band::of_input(inputs.iter().nth(1))?);
         let mut output = padding(inputs, &Self::shape(Dim::slice(matrices.shape()), band)?, host.pool())?;
         let shape = Shape::from_slice(output.shape());
         for_cell!(matrices.dtype(), C => {
@@ -208,5 +229,28 @@ impl Op for MatrixDiagPart {
             band.visit(self.0, &shape, matrices.shape(), |to, from| target[to].clone_from(&source[from]));
         });
         Ok(outputs![output])
+    }
+}
+
+/// Takes packed diagonals, and which they are.
+struct SetBand(Alignment);
+
+impl SetBand {
+    fn op(node: &Setup) -> Result<Edited> {
+        Ok(Edited::new(Self(Alignment::new(node)?)))
+    }
+}
+
+impl Edit for SetBand {
+    fn apply(&self, matrices: &mut Tensor, operands: &[&Tensor], _: Pool) -> Result<()> {
+        let (packed, band) = (operands[0], Band::of_input(operands.get(1).copied())?);
+        let shape = Shape::from_slice(matrices.shape());
+        let (expected, given) = (MatrixDiagPart::shape(Dim::slice(&shape), band)?, Dim::slice(packed.shape()));
+        ensure!(*expected == *given, "these diagonals of {shape:?} have shape {expected:?}, not {given:?}");
+        for_cell!(packed.dtype(), C => {
+            let (source, target) = (packed.cells::<C>()?, matrices.cells_mut::<C>()?);
+            band.visit(self.0, packed.shape(), &shape, |from, to| target[to].clone_from(&source[from]));
+        });
+        Ok(())
     }
 }

@@ -6,11 +6,13 @@ pub mod band;
 mod bitcast;
 pub mod blocks;
 pub mod combine;
+mod coordinates;
 mod diagonal;
 pub mod edit;
 pub mod fill;
 pub mod gather;
 pub mod identity;
+mod in_place;
 pub mod indices;
 pub mod join;
 mod operands;
@@ -50,11 +52,13 @@ pub static FAMILIES: &[&[OpType]] = &[
     band::OPS,
     bitcast::OPS,
     blocks::OPS,
+    coordinates::OPS,
     diagonal::OPS,
     edit::OPS,
     fill::OPS,
     gather::OPS,
     identity::OPS,
+    in_place::OPS,
     join::OPS,
     pad::OPS,
     partition::OPS,
@@ -72,5 +76,6 @@ pub static FAMILIES: &[&[OpType]] = &[
     split::OPS,
     tensor_diagonal::OPS,
     top_k::OPS,
+    top_k::VARIANT_OPS,
     transpose::OPS,
 ];

@@ -3,19 +3,21 @@
 use num_traits::Float;
 use tenrill_graph::prelude::*;
 
+const CHECK: &str = "(tensor: T) -> (output: T) where T: {floats}; message: string; stateful";
+
 pub const OPS: &[OpType] = &[
     op!("Where", "(input: T) -> (index: int64) where T: {floats, integers, complex, quantized, bool} = bool", |_| {
         Where
     })
     .no_gradient(),
-    op!("CheckNumerics", "(tensor: T) -> (output: T) where T: {floats}; message: string; stateful", |node| {
-        CheckNumerics { message: String::from_utf8_lossy(node.get("message")?).into() }
-    })
-    .gradient(|b| {
-        let message = format!("in the gradient: {}", String::from_utf8_lossy(b.get("message")?));
-        gradients![b => call!("CheckNumerics", b.grad()).attr("message", message)]
-    }),
+    op!("CheckNumerics", CHECK, |node| CheckNumerics::new(node)?).gradient(checked_gradient),
+    op!("CheckNumericsV2", CHECK, |node| CheckNumerics::new(node)?).gradient(checked_gradient),
 ];
+
+fn checked_gradient(b: &Backward) -> Result<Gradients> {
+    let message = format!("in the gradient: {}", String::from_utf8_lossy(b.get("message")?));
+    gradients![b => call!("CheckNumerics", b.grad()).attr("message", message)]
+}
 
 /// The coordinates of the elements that are not zero.
 pub struct Where;
@@ -65,6 +67,12 @@ impl Op for Where {
 
 struct CheckNumerics {
     message: String,
+}
+
+impl CheckNumerics {
+    fn new(node: &Setup) -> Result<Self> {
+        Ok(Self { message: String::from_utf8_lossy(node.get("message")?).into() })
+    }
 }
 
 impl Op for CheckNumerics {

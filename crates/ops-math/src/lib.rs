@@ -9,7 +9,9 @@ mod cast;
 pub mod chain;
 mod compare;
 mod complex;
+mod fake_quantization;
 mod formula;
+mod histogram;
 mod loops;
 mod reduce;
 mod reduce_gradients;
@@ -18,6 +20,7 @@ mod select;
 mod softmax;
 mod sums;
 mod unary;
+mod vectors;
 
 pub use binary::{Binary, binary};
 pub use cast::{Cast, cast};
@@ -39,11 +42,15 @@ pub static FAMILIES: &[&[OpType]] = &[
     cast::OPS,
     compare::OPS,
     complex::OPS,
+    fake_quantization::NUDGED_OPS,
+    fake_quantization::SYMMETRIC_OPS,
     formula::OPS,
+    histogram::OPS,
     reduce::OPS,
     scan::OPS,
     select::OPS,
     softmax::OPS,
     sums::OPS,
     unary::OPS,
+    vectors::OPS,
 ];

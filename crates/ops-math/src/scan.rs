@@ -1,4 +1,4 @@
-//! Running sums and products.
+//! Running sums and products, and running sums of numbers that are given as logarithms.
 
 use tenrill_graph::prelude::*;
 use tenrill_kernels::reduce::{Along, Monoid, Scan, scan};
@@ -9,8 +9,16 @@ const SCAN: &str = "(x: T, axis: Tidx) -> (out: T) where exclusive: bool = false
                     T: {floats, integers, complex, quantized}; Tidx: {indices} = int32";
 
 pub const OPS: &[OpType] = &[
-    op!("Cumsum", SCAN, |node| Cumulative::new(false, node)?).gradient(|b| gradients![b => sum_backwards(b, b.grad())]),
-    op!("Cumprod", SCAN, |node| Cumulative::new(true, node)?).gradient(product_gradient),
+    op!("Cumsum", SCAN, |node| Cumulative::new(Step::Add, node)?)
+        .gradient(|b| gradients![b => sum_backwards(b, b.grad())]),
+    op!("Cumprod", SCAN, |node| Cumulative::new(Step::Multiply, node)?).gradient(product_gradient),
+    op!(
+        "CumulativeLogsumexp",
+        "(x: T, axis: Tidx) -> (out: T) \
+         where exclusive: bool = false; reverse: bool = false; T: {floats}; Tidx: {indices} = int32",
+        |node| Cumulative::new(Step::AddLogarithms, node)?
+    )
+    .gradient(logarithms_gradient),
 ];
 
 fn sum_backwards(b: &Backward, terms: Result<Array>) -> Result<Array> {
@@ -29,14 +37,43 @@ fn product_gradient(b: &Backward) -> Result<Gradients> {
     gradients![b => is_first_zero.select(sum_backwards(b, &gradient * without_it.conj()), elsewhere)]
 }
 
+/// Sums `gradient * exp(x - output)` backwards, as logarithms so that nothing overflows.
+///
+/// Only positive terms have those, so the gradient is the difference of two that are. Split like this and not by sign,
+/// it stays linear at zero, which forward mode needs.
+fn logarithms_gradient(b: &Backward) -> Result<Gradients> {
+    const TINY: f64 = 1e-30;
+    let [x, output, gradient] = [b.input(0), b.output(0), &b.grad()?].map(|array| array.cast(DType::F64));
+    let (x, output, gradient) = (x?, output?, gradient?);
+    let output = output.eq(f64::NEG_INFINITY)?.select(0, &output)?;
+    let spread = |terms: &Array| {
+        let sums = b.call("CumulativeLogsumexp").input(terms.log() - &output).input(b.input(1));
+        (&x + sums.attr("reverse", !b.get::<bool>("reverse")?))?.exp()
+    };
+    let offset = ((gradient.abs()? * 2)? + TINY)?.stop_gradient()?;
+    gradients![b => (spread(&(&gradient + &offset)?)? - spread(&offset))?.cast(b.input(0).dtype())]
+}
+
+fn add_logarithms(x: f64, y: f64) -> f64 {
+    let (low, high) = if x < y { (x, y) } else { (y, x) };
+    if low == high { high + std::f64::consts::LN_2 } else { high + (low - high).exp().ln_1p() }
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Add,
+    Multiply,
+    AddLogarithms,
+}
+
 struct Cumulative {
-    multiplies: bool,
+    step: Step,
     order: Scan,
 }
 
 impl Cumulative {
-    fn new(multiplies: bool, node: &Setup) -> Result<Self> {
-        Ok(Self { multiplies, order: Scan { exclusive: node.get("exclusive")?, reverse: node.get("reverse")? } })
+    fn new(step: Step, node: &Setup) -> Result<Self> {
+        Ok(Self { step, order: Scan { exclusive: node.get("exclusive")?, reverse: node.get("reverse")? } })
     }
 }
 
@@ -69,13 +106,14 @@ impl Op for Cumulative {
                 scan(pool, Monoid($identity, $combine), self.order, along, values.values_mut()?)
             };
         }
-        match (dtype, self.multiplies) {
-            (DType::F64, false) => scan_with!(0.0f64, |x, y| x + y),
-            (DType::F64, true) => scan_with!(1.0f64, |x, y| x * y),
-            (DType::I64, false) => scan_with!(0, i64::wrapping_add),
-            (DType::I64, true) => scan_with!(1, i64::wrapping_mul),
-            (_, false) => scan_with!(Complex64::ZERO, |x, y| x + y),
-            (_, true) => scan_with!(Complex64::ONE, |x, y| x * y),
+        match (dtype, self.step) {
+            (_, Step::AddLogarithms) => scan_with!(f64::NEG_INFINITY, add_logarithms),
+            (DType::F64, Step::Add) => scan_with!(0.0f64, |x, y| x + y),
+            (DType::F64, Step::Multiply) => scan_with!(1.0f64, |x, y| x * y),
+            (DType::I64, Step::Add) => scan_with!(0, i64::wrapping_add),
+            (DType::I64, Step::Multiply) => scan_with!(1, i64::wrapping_mul),
+            (_, Step::Add) => scan_with!(Complex64::ZERO, |x, y| x + y),
+            (_, Step::Multiply) => scan_with!(Complex64::ONE, |x, y| x * y),
         }
         Ok(outputs![values])
     }

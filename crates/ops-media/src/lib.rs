@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 pub mod audio;
+mod color;
+mod drawing;
 pub mod fourier;
 mod fourier_gradients;
 mod latest;
@@ -14,8 +16,19 @@ pub mod wav;
 
 use tenrill_graph::OpType;
 
-pub static FAMILIES: &[&[OpType]] =
-    &[audio::OPS, fourier::OPS, resize::OPS, resize::GRADIENT_OPS, suppression::OPS, wav::OPS];
+pub static FAMILIES: &[&[OpType]] = &[
+    audio::OPS,
+    color::OPS,
+    drawing::OPS,
+    fourier::OPS,
+    resize::OPS,
+    resize::FILTER_OPS,
+    resize::GRADIENT_OPS,
+    resize::PROJECTIVE_OPS,
+    suppression::OPS,
+    suppression::VARIANT_OPS,
+    wav::OPS,
+];
 
 /// How many rows of this many elements are worth one task of the pool.
 fn rows_per_task(row_len: usize) -> usize {

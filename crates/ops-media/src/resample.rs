@@ -39,7 +39,7 @@ impl<'a> Images<'a> {
     }
 
     /// A row, counted through the whole batch, in which at least these columns are valid.
-    fn row<'b>(&'b self, row: usize, columns: &Range<usize>, buffer: &'b mut [f32]) -> &'b [f32] {
+    pub fn row<'b>(&'b self, row: usize, columns: &Range<usize>, buffer: &'b mut [f32]) -> &'b [f32] {
         let len = self.width * self.channels;
         match &self.pixels {
             Pixels::Floats(floats) => &floats[row * len..][..len],

@@ -40,6 +40,8 @@ pub static FAMILIES: &[&[OpType]] = &[
     queue::OPS,
     random::OPS,
     random::choice::OPS,
+    random::generator::OPS,
+    random::rejection::OPS,
     replicas::OPS,
     table::OPS,
     transfer::OPS,

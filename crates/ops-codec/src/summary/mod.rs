@@ -26,6 +26,13 @@ pub const OPS: &[OpType] = &[
     )
     .no_gradient(),
     op!(
+        "ImageSummary",
+        "(tag: string, tensor: T) -> (summary: string) where max_images: int >= 1 = 3; \
+         T: {uint8, float32, float16, float64} = float32; bad_color: tensor = uint8[255, 0, 0, 255]",
+        |node| Content::Images { max: node.get("max_images")?, bad_color: Some(node.get("bad_color")?) }
+    )
+    .no_gradient(),
+    op!(
         "AudioSummaryV2",
         "(tag: string, tensor: float32, sample_rate: float32) -> (summary: string) where max_outputs: int >= 1 = 3",
         |node| Content::Audio { max: node.get("max_outputs")? }
@@ -54,8 +61,8 @@ enum Content {
     Scalars,
     /// A tag and numbers.
     Histogram,
-    /// A tag, a batch of images, and the color of pixels that are not finite.
-    Images { max: usize },
+    /// A tag, a batch of images, and the color of pixels that are not finite, unless that is given here.
+    Images { max: usize, bad_color: Option<Tensor> },
     /// A tag, a batch of clips, and their sample rate.
     Audio { max: usize },
     /// A tag, a tensor and metadata.
@@ -80,7 +87,9 @@ impl Content {
                     Shown::Histo(histogram::of(numbers.values()?).context(|| format!("histogram {tag}"))?),
                 )]
             }
-            Self::Images { max } => media::images(tag()?, operands[1], operands[2], *max, pool)?,
+            Self::Images { max, bad_color } => {
+                media::images(tag()?, operands[1], bad_color.as_ref().unwrap_or_else(|| operands[2]), *max, pool)?
+            }
             Self::Audio { max } => media::clips(tag()?, operands[1], *operands[2].item()?, *max)?,
             Self::Tensor => {
                 let metadata = SummaryMetadata::decode(scalar_string("the metadata", operands[2])?);

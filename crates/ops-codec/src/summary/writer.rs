@@ -48,7 +48,7 @@ pub const OPS: &[OpType] = &[
             "tag: string, tensor: T, bad_color: uint8",
             "max_images: int >= 1 = 3; T: {uint8, float64, float32, float16} = float32"
         ),
-        |node| Action::Write(Content::Images { max: node.get("max_images")? })
+        |node| Action::Write(Content::Images { max: node.get("max_images")?, bad_color: None })
     ),
     op!(
         "WriteAudioSummary",

@@ -52,7 +52,7 @@ pub const OPS: &[OpType] = &[
     ),
 ];
 
-fn height_and_width(images: &Array) -> Result<Array> {
+pub(super) fn height_and_width(images: &Array) -> Result<Array> {
     images.dynamic_shape()?.slice([1], [2])
 }
 

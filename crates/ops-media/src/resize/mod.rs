@@ -1,12 +1,16 @@
 //! Ops that resize images of shape `[batch, height, width, channels]`.
 
+mod filters;
 mod gradients;
+mod projective;
 
 use tenrill_graph::prelude::*;
 use tenrill_kernels::interpolate::Taps;
 
+pub use self::filters::OPS as FILTER_OPS;
 pub use self::gradients::OPS as GRADIENT_OPS;
 use self::gradients::resized_back;
+pub use self::projective::OPS as PROJECTIVE_OPS;
 use crate::resample::Images;
 use crate::rows_per_task;
 

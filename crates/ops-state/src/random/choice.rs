@@ -26,6 +26,11 @@ pub const OPS: &[OpType] = &[
         Shuffle(Source::own(node)?)
     })
     .no_gradient(),
+    op!(
+        "StatelessShuffle",
+        "(value: T, key: uint64, counter: uint64, alg: int32) -> (output: T) where T: type",
+        |_| Shuffle(Source::Key)
+    ),
 ];
 
 const CYCLES_PER_VALUE: usize = 30;

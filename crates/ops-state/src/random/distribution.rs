@@ -18,6 +18,8 @@ pub(super) enum Distribution {
     Uniform,
     /// From the last input but one up to the last.
     Integers,
+    /// Any integer of the dtype.
+    Bits,
     Normal,
     /// Normal, drawn again until it is within two standard deviations.
     Truncated,
@@ -28,6 +30,9 @@ impl Distribution {
         let draw = Draw { pool, stream };
         match (self, output.dtype()) {
             (Self::Integers, _) => draw.integers(&inputs[inputs.len() - 2], &inputs[inputs.len() - 1], output)?,
+            (Self::Bits, DType::I32 | DType::U32) => draw.blocks(output.cells_mut()?, |block| block),
+            (Self::Bits, DType::I64 | DType::U64) => draw.blocks(output.cells_mut()?, long_words),
+            (Self::Bits, dtype) => bail!("random bits make 32-bit or 64-bit integers, not {dtype}"),
             (Self::Uniform, DType::F64) => draw.blocks(output.values_mut()?, uniform_doubles),
             (Self::Uniform, DType::F32) => draw.blocks(output.values_mut()?, uniform_floats),
             (Self::Uniform, DType::F16) => {
@@ -107,9 +112,7 @@ impl Draw {
             self.blocks(output.cells_mut()?, |block| block.map(|word| low.wrapping_add(word % range)));
         } else {
             let (low, range) = (low as u64, (high - low) as u64);
-            self.blocks(output.cells_mut()?, |[a, b, c, d]| {
-                [join(b, a), join(d, c)].map(|bits| low.wrapping_add(bits % range))
-            });
+            self.blocks(output.cells_mut()?, |block| long_words(block).map(|bits| low.wrapping_add(bits % range)));
         }
         Ok(())
     }
@@ -117,6 +120,10 @@ impl Draw {
 
 fn join(high: u32, low: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
+}
+
+fn long_words([a, b, c, d]: [u32; 4]) -> [u64; 2] {
+    [join(b, a), join(d, c)]
 }
 
 /// The lowest `BITS` bits, as a fraction of one.
@@ -134,7 +141,7 @@ pub(super) fn uniform_double(high: u32, low: u32) -> f64 {
     (join(high, low) % (1 << 52)) as f64 * f64::EPSILON
 }
 
-fn uniform_doubles([a, b, c, d]: [u32; 4]) -> [f64; 2] {
+pub(super) fn uniform_doubles([a, b, c, d]: [u32; 4]) -> [f64; 2] {
     [uniform_double(a, b), uniform_double(c, d)]
 }
 
@@ -149,7 +156,7 @@ fn normal_floats(block: [u32; 4]) -> [f32; 4] {
     [a, b, c, d]
 }
 
-fn normal_doubles(block: [u32; 4]) -> [f64; 2] {
+pub(super) fn normal_doubles(block: [u32; 4]) -> [f64; 2] {
     let [distance, angle] = uniform_doubles(block);
     let (radius, (sin, cos)) = ((-2.0 * distance.max(LEAST_UNIFORM).ln()).sqrt(), (TAU * angle).sin_cos());
     [radius * sin, radius * cos]

@@ -1,7 +1,9 @@
-//! Random numbers, from a node's own stream or from a key that the graph gives. Seeded streams equal TensorFlow's.
+//! Random numbers, from a node's own stream, a variable's, or a given key. Seeded streams equal TensorFlow's.
 
 pub(crate) mod choice;
 mod distribution;
+pub(crate) mod generator;
+pub(crate) mod rejection;
 pub mod words;
 
 use std::sync::atomic::AtomicU64;
@@ -49,6 +51,32 @@ pub const OPS: &[OpType] = &[
     )
     .no_gradient(),
     op!(
+        "StatelessRandomUniformInt",
+        "(shape: T, seed: Tseed, minval: dtype, maxval: dtype) -> (output: dtype) \
+         where dtype: {indices}; T: {indices}; Tseed: {indices} = int64",
+        |node| Random::new(node, Distribution::Integers, Source::Seed(1))?
+    )
+    .no_gradient(),
+    op!(
+        "StatelessRandomUniformFullInt",
+        "(shape: T, seed: Tseed) -> (output: dtype) where dtype: {indices, uint32, uint64} = uint64; \
+         T: {indices} = int32; Tseed: {indices, uint32, uint64} = int64",
+        |node| Random::new(node, Distribution::Bits, Source::Seed(1))?
+    )
+    .no_gradient(),
+    op!(
+        "StatelessRandomUniformFullIntV2",
+        "(shape: Tshape, key: uint64, counter: uint64, alg: int32) -> (output: dtype) \
+         where dtype: {indices, uint32, uint64} = uint64; Tshape: {indices} = int32",
+        |node| Random::new(node, Distribution::Bits, Source::Key)?
+    )
+    .no_gradient(),
+    op!(
+        "NonDeterministicInts",
+        "(shape: shape_dtype) -> (output: dtype) where dtype: type = int64; shape_dtype: type = int64; stateful",
+        |node| Random::new(node, Distribution::Bits, Source::Fresh)?
+    ),
+    op!(
         "StatelessRandomGetKeyCounter",
         "(seed: Tseed) -> (key: uint64, counter: uint64) where Tseed: {indices} = int64",
         |_| KeyCounter { with_algorithm: false }
@@ -78,6 +106,10 @@ enum Source {
     Seed(usize),
     /// The inputs after the shape are a key, a counter and an algorithm.
     Key,
+    /// The inputs before the shape are a variable and an algorithm.
+    Variable,
+    /// Another stream in each run.
+    Fresh,
 }
 
 impl Source {
@@ -87,7 +119,15 @@ impl Source {
     }
 
     fn effect(&self) -> Effect {
-        if matches!(self, Self::Own(_)) { Effect::Reads } else { Effect::None }
+        match self {
+            Self::Own(_) | Self::Fresh => Effect::Reads,
+            Self::Variable => Effect::Writes,
+            Self::Seed(_) | Self::Key => Effect::None,
+        }
+    }
+
+    fn shape_input(&self) -> usize {
+        if matches!(self, Self::Variable) { 2 } else { 0 }
     }
 
     /// Where this run's values come from. The next run starts this many `blocks` later.
@@ -95,23 +135,36 @@ impl Source {
         match self {
             Self::Own(own) => Ok(own.start.skip(own.used.fetch_add(blocks, Relaxed))),
             Self::Seed(input) => scramble(&inputs[*input]),
+            Self::Variable => generator::advance(inputs, blocks),
+            Self::Fresh => Ok(seeded([0, 0])),
             Self::Key => {
-                let (key, counter, algorithm) = (&inputs[1], &inputs[2], &inputs[3]);
+                let (key, counter) = (&inputs[1], &inputs[2]);
                 ensure!(
-                    key.shape() == [1] && counter.rank() == 1 && counter.len() >= 2 && algorithm.rank() == 0,
-                    "expected a key of shape [1], a counter of shape [2] and a scalar alg, got {:?}, {:?} and {:?}",
+                    key.shape() == [1] && counter.rank() == 1 && counter.len() >= 2,
+                    "expected a key of shape [1] and a counter of shape [2], got {:?} and {:?}",
                     key.shape(),
-                    counter.shape(),
-                    algorithm.shape()
+                    counter.shape()
                 );
-                let algorithm = *algorithm.item()?;
-                ensure!(algorithm != THREEFRY, Unimplemented, "ThreeFry is not supported: use Philox");
-                ensure!(matches!(algorithm, PHILOX | ANY_ALGORITHM), "alg {algorithm} names no algorithm");
+                ensure_philox(&inputs[3])?;
                 let counter = counter.values()?;
                 Ok(Philox { key: *key.item()?, counter: join(counter[0], counter[1]) })
             }
         }
     }
+}
+
+fn ensure_philox(algorithm: &Tensor) -> Result<()> {
+    let number = algorithm.dims::<0>().and_then(|_| algorithm.integer()).context(|| "the algorithm")?;
+    match i32::try_from(number) {
+        Ok(PHILOX | ANY_ALGORITHM) => Ok(()),
+        Ok(THREEFRY) => bail!(Unimplemented, "ThreeFry is not supported: use Philox"),
+        _ => bail!("alg {number} names no algorithm"),
+    }
+}
+
+fn requested_shape(sizes: &Tensor) -> Result<Shape> {
+    sizes.dims::<1>().context(|| "the shape")?;
+    Dim::concrete(&sizes.integers()?.into_iter().map(Dim::new).collect::<Dims>())
 }
 
 fn join(low: u64, high: u64) -> u128 {
@@ -141,13 +194,11 @@ impl Random {
 
 impl Op for Random {
     fn infer(&self, inputs: &[&Fact]) -> Result<Facts> {
-        Ok(facts![Fact::new(inputs[0].as_shape()?)])
+        Ok(facts![Fact::new(inputs[self.source.shape_input()].as_shape()?)])
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        inputs[0].dims::<1>().context(|| "the shape")?;
-        let shape: Dims = inputs[0].integers()?.into_iter().map(Dim::new).collect();
-        let mut output = Tensor::allocate(self.dtype, &Dim::concrete(&shape)?)?;
+        let mut output = Tensor::allocate(self.dtype, &requested_shape(&inputs[self.source.shape_input()])?)?;
         let stream = self.source.take(inputs, output.len() as u64 * RESERVED_PER_VALUE)?;
         self.distribution.fill(host.pool(), stream, inputs, &mut output)?;
         Ok(outputs![output])

@@ -36,6 +36,32 @@ fn an_untagged_summary_names_its_node() {
     assert_eq!(ours, theirs);
 }
 
+/// Replaces each image's file by its pixels.
+fn decode_images(summary: &mut Summary) {
+    for value in &mut summary.value {
+        if let Some(Shown::Image(image)) = &mut value.value {
+            let pixels = case("DecodePng").input(string(&image.encoded_image_string)).reference().remove(0);
+            image.encoded_image_string = pixels.bytes().unwrap().to_vec().into();
+        }
+    }
+}
+
+#[test]
+fn image_summaries_hold_tensorflows_pixels() {
+    let summary = |images: Input| case("ImageSummary").input(string("i")).input(images);
+    let flawed = summary(values(&[1, 1, 2, 3], &[0.0, 0.3, f64::NAN, 2.0, 1.0, 0.5]));
+    let recolored = flawed.clone().attr("bad_color", attr_tensor(vector(&[1u8, 2, 3])));
+    for case in [summary(f32s(&[4, 3, 5, 1])), flawed, recolored] {
+        let [theirs, ours] = [case.clone().reference(), case.results()].map(|results| {
+            let mut summary = Summary::decode(&results[0].item::<ByteString>().unwrap()[..]).unwrap();
+            decode_images(&mut summary);
+            summary
+        });
+        assert_eq!(ours, theirs);
+    }
+    summary(f32s(&[1, 2, 2, 2])).fails();
+}
+
 /// The events in a folder's only file, without their times, and with images as their pixels.
 fn events(folder: &Path) -> Vec<Event> {
     let [Ok(file)] = &folder.read_dir().unwrap().collect::<Vec<_>>()[..] else { panic!("expected one file") };
@@ -43,12 +69,8 @@ fn events(folder: &Path) -> Vec<Event> {
     assert!(name.starts_with("events.out.tfevents.") && name.ends_with(".v2"), "{name}");
     let comparable = |mut event: Event| {
         assert!(std::mem::take(&mut event.wall_time) > 1e9);
-        let Some(What::Summary(summary)) = &mut event.what else { return event };
-        for value in &mut summary.value {
-            if let Some(Shown::Image(image)) = &mut value.value {
-                let pixels = case("DecodePng").input(string(&image.encoded_image_string)).reference().remove(0);
-                image.encoded_image_string = pixels.bytes().unwrap().to_vec().into();
-            }
+        if let Some(What::Summary(summary)) = &mut event.what {
+            decode_images(summary);
         }
         event
     };

@@ -69,3 +69,24 @@ fn extract_image_patches() {
     patches(&[4, 4, 1], [[2, 2], [1, 1], [1, 1]], "SAME").fails();
     patches(&[1, 4, 4, 1], [[2, 2], [1, 1], [1, 1]], "SAME").attr("ksizes", [2, 2, 2, 1]).fails();
 }
+
+#[test]
+fn square_blocks() {
+    let moved = |op, shape: &[usize]| case(op).input(f32s(shape)).input([[1, 0], [0, 2]]).attr("block_size", 2);
+    moved("SpaceToBatch", &[2, 3, 4, 2]).check();
+    moved("BatchToSpace", &[8, 2, 3, 2]).check();
+    moved("SpaceToBatch", &[2, 3, 4]).fails();
+    moved("BatchToSpace", &[3, 2, 3, 2]).fails();
+}
+
+#[test]
+fn volume_patches() {
+    let patches = |shape: &[usize], padding: &str| {
+        let windows = case("ExtractVolumePatches").attr("ksizes", [1, 2, 3, 2, 1]).attr("strides", [1, 1, 2, 3, 1]);
+        windows.input(f32s(shape)).attr("padding", padding)
+    };
+    patches(&[2, 3, 6, 5, 2], "SAME").sweep("T").check();
+    patches(&[2, 3, 6, 5, 2], "VALID").check();
+    patches(&[0, 3, 6, 5, 2], "VALID").check();
+    patches(&[3, 6, 5, 2], "VALID").fails();
+}

@@ -57,3 +57,18 @@ fn tensor_diagonals() {
         case("DiagPart").input(f32s(shape)).fails();
     }
 }
+
+#[test]
+fn matrix_set_diag() {
+    case("MatrixSetDiag").input(f32s(&[2, 3, 4])).input(f32s(&[2, 3])).sweep("T").check();
+    case("MatrixSetDiag").input(f32s(&[0, 3])).input(f32s(&[0])).check();
+    case("MatrixSetDiag").input(f32s(&[3])).input(f32s(&[3])).fails();
+    let set = |op, shape: &[usize], k: &[i32]| case(op).input(f32s(&[2, 3, 4])).input(f32s(shape)).input(k);
+    set("MatrixSetDiagV2", &[2, 4, 3], &[-1, 2]).check();
+    set("MatrixSetDiagV2", &[2, 1], &[-2]).check();
+    for align in ALIGNMENTS {
+        set("MatrixSetDiagV3", &[2, 6, 3], &[-2, 3]).attr("align", align).check();
+    }
+    set("MatrixSetDiagV3", &[2, 4], &[0]).fails();
+    set("MatrixSetDiagV3", &[2, 1], &[4]).fails();
+}

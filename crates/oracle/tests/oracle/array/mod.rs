@@ -1,7 +1,9 @@
 //! Ops that make, reshape and move elements.
 
 mod blocks;
+mod coordinates;
 mod diagonals;
+mod in_place;
 mod indexing;
 mod making;
 mod moving;

@@ -83,3 +83,9 @@ fn nearest_neighbors() {
     nearest(&[2, 2], &[3, 4], 1).fails();
     nearest(&[2, 2], &[3, 2], -1).expect_code(Code::InvalidArgument);
 }
+
+#[test]
+fn check_numerics_v2() {
+    case("CheckNumericsV2").input(f32s(&[2, 3])).attr("message", "m").sweep("T").check();
+    case("CheckNumericsV2").input([1.0, f32::NEG_INFINITY]).attr("message", "m").fails();
+}

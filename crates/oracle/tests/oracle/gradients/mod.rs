@@ -29,13 +29,30 @@ mod images;
 mod indexing;
 mod known_values;
 mod layers;
+mod pixels;
 mod products;
+mod quantization;
 mod reductions;
 mod shapes;
 mod sparse;
+mod statistics;
 mod windows;
 
-families![arithmetic, elementwise, images, indexing, layers, products, reductions, shapes, sparse, windows];
+families![
+    arithmetic,
+    elementwise,
+    images,
+    indexing,
+    layers,
+    pixels,
+    products,
+    quantization,
+    reductions,
+    shapes,
+    sparse,
+    statistics,
+    windows
+];
 
 /// The backward walk itself follows these, as it does the frames of a loop.
 const CONTROL_FLOW: &[&str] = &["Enter", "Exit", "Merge", "NextIteration", "Switch", "_SwitchN"];

@@ -1,11 +1,15 @@
 //! Non-maximum suppression: choosing the best of overlapping boxes.
 
+mod variants;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use tenrill_graph::prelude::*;
 use tenrill_kernels::simd;
+
+pub use self::variants::OPS as VARIANT_OPS;
 
 macro_rules! signature {
     ($inputs:literal -> $outputs:literal where $attrs:literal) => {
@@ -87,18 +91,10 @@ impl Op for Suppress {
             boxes.shape(),
             scores.shape()
         );
-        if let Some(input) = inputs.iter().skip(2).find(|input| input.rank() != 0) {
-            bail!("the output size and the thresholds must be scalars, but one has shape {:?}", input.shape());
-        }
-        let limit = inputs[2].integer()?;
-        let limit = usize::try_from(limit).map_err(|_| error!("max_output_size is negative: {limit}"))?;
+        ensure_scalars(inputs)?;
+        let limit = size_limit(&inputs[2])?;
         let setting = |index, default| inputs.iter().nth(index).map_or(Ok(default), |x| floats(x).map(|x| x[0]));
-        let (most_overlap, least_score) = (setting(3, self.iou_threshold)?, setting(4, f32::MIN)?);
-        let sigma = setting(5, 0.0)?;
-        ensure!((0.0..=1.0).contains(&most_overlap), "iou_threshold must be in [0, 1], got {most_overlap}");
-        ensure!(sigma >= 0.0, "soft_nms_sigma must not be negative, got {sigma}");
-
-        let rule = Rule { limit, most_overlap, least_score, sigma };
+        let rule = Rule::new(limit, setting(3, self.iou_threshold)?, setting(4, f32::MIN)?, setting(5, 0.0)?)?;
         let chosen = rule.choose(floats(boxes)?.as_chunks().0, &floats(scores)?);
         let len = [if self.pad { limit } else { chosen.len() }];
         let mut outputs: Outputs = outputs![padded(&len, chosen.iter().map(|&(index, _)| index as i32))?];
@@ -112,6 +108,19 @@ impl Op for Suppress {
         }
         Ok(outputs)
     }
+}
+
+/// Checks the inputs after the boxes and the scores.
+fn ensure_scalars(inputs: &Inputs) -> Result<()> {
+    match inputs.iter().skip(2).find(|input| input.rank() != 0) {
+        Some(input) => bail!("output sizes and thresholds must be scalars, but one has shape {:?}", input.shape()),
+        None => Ok(()),
+    }
+}
+
+fn size_limit(size: &Tensor) -> Result<usize> {
+    let limit = size.integer()?;
+    usize::try_from(limit).map_err(|_| error!("an output size is negative: {limit}"))
 }
 
 fn floats(tensor: &Tensor) -> Result<Cow<'_, [f32]>> {
@@ -160,6 +169,12 @@ impl Score {
 }
 
 impl Rule {
+    fn new(limit: usize, most_overlap: f32, least_score: f32, sigma: f32) -> Result<Self> {
+        ensure!((0.0..=1.0).contains(&most_overlap), "iou_threshold must be in [0, 1], got {most_overlap}");
+        ensure!(sigma >= 0.0, "soft_nms_sigma must not be negative, got {sigma}");
+        Ok(Self { limit, most_overlap, least_score, sigma })
+    }
+
     /// The index and final score of each chosen box, best first.
     fn choose(&self, boxes: &[[f32; 4]], scores: &[f32]) -> Vec<(u32, f32)> {
         let candidate = |(index, &score)| Candidate { score: Score::new(score), index: Reverse(index), compared: 0 };

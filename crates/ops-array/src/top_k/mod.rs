@@ -1,8 +1,11 @@
 //! The op that finds the largest values of each row.
 
+mod variants;
+
 use num_traits::AsPrimitive;
 use tenrill_graph::prelude::*;
 
+pub use self::variants::OPS as VARIANT_OPS;
 use crate::operands::{self, below, exceeds};
 use crate::ungather::ungather;
 
