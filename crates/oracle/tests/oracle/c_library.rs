@@ -140,6 +140,18 @@ fn the_example_is_right_and_clean_under_valgrind() {
     assert!(printed.starts_with("digit 7,"), "{printed}");
 }
 
+#[test]
+fn the_fine_tuning_example_learns_and_saves() {
+    let example = link(command("cc").args(WARNINGS).arg("examples/c/fine_tune.c").args(pkg_config()), "fine_tune");
+    let tuned = tempfile::tempdir().unwrap();
+    let confidences = |model: &Path| -> Vec<f32> {
+        run(command(&example).arg(model).arg(tuned.path())).split(' ').filter_map(|word| word.parse().ok()).collect()
+    };
+    let [_, before, digit, after] = confidences("examples/digits".as_ref())[..] else { panic!("it prints four") };
+    assert!(before > 0.6 && after < before - 0.2 && digit > 0.9, "{before} {digit} {after}");
+    assert!(confidences(tuned.path())[1] <= after + 0.05);
+}
+
 fn headers() -> Vec<PathBuf> {
     run(command("find").arg(PREFIX.join("include")).args(["-name", "*.h"])).lines().map(PathBuf::from).collect()
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use tenrill::Code::InvalidArgument;
 use tenrill::DType::F32;
 use tenrill::{
-    Array, Function, Gradient, Method, Optimizer, Result, Variable, array, gradients, ones, ops, random_normal,
+    Array, Function, Gradient, Method, Model, Optimizer, Result, Variable, array, gradients, ones, ops, random_normal,
 };
 use tenrill::{restore_checkpoint, save_checkpoint};
 use tenrill_oracle::fixture;
@@ -115,5 +115,16 @@ fn training_resumes_from_a_checkpoint() -> Result<()> {
     let unbroken = floats(train(5, None));
     train(2, None)?;
     assert_eq!(floats(train(3, Some(&prefix))), unbroken);
+    Ok(())
+}
+
+#[test]
+fn a_loaded_model_is_tuned_eagerly_and_traced() -> Result<()> {
+    let model = Model::load(fixture("model_files").join("tf2"))?;
+    let optimizer = Optimizer::sgd(&model.trainable_variables()?, 0.5)?;
+    let eager = |x: Array| optimizer.minimize(|| model.call([("x", x)])?.get("y")?.sum_all());
+    let x = ones(F32, [1, 4])?;
+    assert_eq!([floats(eager(x.clone())), floats(Function::new(eager).call(x.clone()))], [[66.], [60.]]);
+    assert_eq!(model.run([("x", x.tensor()?)])?.get("y")?.values::<f32>()?, [14., 18., 22.]);
     Ok(())
 }
