@@ -123,7 +123,10 @@ def draw(args: argparse.Namespace) -> None:
 
 
 def eager(_: argparse.Namespace) -> None:
-    ours = figures_from(["cargo", "bench", "--quiet", "--locked", "-p", "tenrill", "--bench", "eager_step"], {})
+    manifest = HERE.parent / "crates" / "tenrill" / "Cargo.toml"
+    cargo: list[str | Path] = ["cargo", "bench", "--locked", "--manifest-path", manifest, "--bench", "eager_step"]
+    subprocess.run([*cargo, "--no-run"], check=True)
+    ours = figures_from(cargo, {})
     command: list[str | Path] = [sys.executable, HERE / "eager_step.py"]
     modes = [figures_from(command, TENSORFLOW_MODES[mode]) for mode in ("tf", "tf-eigen")]
     theirs = min(modes, key=lambda figures: figures["run_ms"])
