@@ -7,10 +7,11 @@ use tenrill_tensor::Result;
 
 use crate::DeviceId;
 
-const WORD: usize = size_of::<usize>();
+const WORD: usize = size_of::<u64>();
+const USUAL_LEN: usize = 256;
 
-/// A word for the device, and then pieces that each begin with their length: the op's name, and each attr's name and
-/// encoded `AttrValue`. Once the buffer has grown, setting an attr allocates nothing.
+/// Words for the device and the inputs' dtypes, and then pieces that each begin with their length: the op's name, and
+/// each attr's name and encoded `AttrValue`. Once the buffer has grown, setting an attr allocates nothing.
 #[derive(Clone, Default)]
 pub(crate) struct EncodedAttrs {
     bytes: Vec<u8>,
@@ -20,14 +21,22 @@ pub(crate) struct EncodedAttrs {
 impl EncodedAttrs {
     #[inline]
     pub fn reset(&mut self, op: &str) {
-        const USUAL_LEN: usize = 256;
         if self.bytes.capacity() != USUAL_LEN {
             self.bytes = Vec::with_capacity(USUAL_LEN);
         }
         self.bytes.clear();
-        self.bytes.extend_from_slice(&[0; WORD]);
+        self.bytes.extend_from_slice(&[0; 2 * WORD]);
         self.push(op.as_bytes());
         self.first_attr = self.bytes.len();
+    }
+
+    /// Like [`reset`](Self::reset), for the same op.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.truncate(self.first_attr);
+        if self.bytes.capacity() > USUAL_LEN {
+            self.bytes.shrink_to(USUAL_LEN);
+        }
     }
 
     #[inline]
@@ -63,9 +72,9 @@ impl EncodedAttrs {
         }
     }
 
-    pub fn extend(&mut self, other: &Self) {
+    pub fn extend(&mut self, other: &Self, is_wanted: impl Fn(&[u8]) -> bool) {
         for (name, value) in other.entries() {
-            if !self.contains(name) {
+            if is_wanted(name) && !self.contains(name) {
                 self.push(name);
                 self.push(value);
             }
@@ -79,8 +88,13 @@ impl EncodedAttrs {
     }
 
     #[inline]
-    pub fn key(&mut self, device: DeviceId) -> &[u8] {
-        self.bytes[..WORD].copy_from_slice(&device.address().to_ne_bytes());
+    pub fn key(&mut self, device: DeviceId, dtypes: u64) -> &[u8] {
+        for (word, value) in self.bytes.as_chunks_mut::<WORD>().0.iter_mut().zip([device.address() as u64, dtypes]) {
+            // A needless store would stall the wider loads that compare the key.
+            if *word != value.to_ne_bytes() {
+                *word = value.to_ne_bytes();
+            }
+        }
         &self.bytes
     }
 }

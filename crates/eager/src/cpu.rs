@@ -8,7 +8,6 @@ use tenrill_tensor::{DType, Result};
 use crate::executor::{Background, Promise};
 use crate::handle::State;
 use crate::kernel::Kernel;
-use crate::threads::Thread;
 use crate::{Context, Device, DeviceId, Handle, Handles, Operation};
 
 /// An op on no more elements than this takes less time than waking another thread for it.
@@ -27,20 +26,8 @@ impl Device for Cpu {
 
     #[inline]
     fn execute(&self, context: &Context, op: &mut Operation, capacity: usize) -> Result<Handles> {
-        let thread = context.thread();
-        let (cached, loaded);
-        let kernel = match thread.recent_kernel(context, op.attrs.key(self.0)) {
-            Some(kernel) => {
-                cached = kernel;
-                &*cached
-            }
-            None => {
-                loaded = thread.load_kernel(context, op, self.0)?;
-                &loaded
-            }
-        };
-        kernel.check(&op.inputs, capacity)?;
-        self.launch(context, thread, kernel, op)
+        let mut outputs = Handles::new();
+        self.execute_into(context, op, capacity, &mut outputs).map(|()| outputs)
     }
 
     /// The copy shares the tensor's memory.
@@ -60,7 +47,26 @@ impl Device for Cpu {
 
 impl Cpu {
     #[inline]
-    fn launch(&self, context: &Context, thread: &Thread, kernel: &Arc<Kernel>, op: &mut Operation) -> Result<Handles> {
+    pub fn execute_into(
+        &self,
+        context: &Context,
+        op: &mut Operation,
+        capacity: usize,
+        handles: &mut Handles,
+    ) -> Result<()> {
+        let thread = context.thread();
+        let (cached, loaded);
+        let kernel = match thread.recent_kernel(context, op.key(self.0)) {
+            Some(kernel) => {
+                cached = kernel;
+                &*cached
+            }
+            None => {
+                loaded = thread.load_kernel(context, op, self.0)?;
+                &loaded
+            }
+        };
+        kernel.check(&op.inputs, capacity)?;
         let ready_len = op.inputs.iter().try_fold(0usize, |len, input| Some(len.saturating_add(input.ready()?.len())));
         let is_brief = ready_len.is_some_and(|len| len <= BRIEF_LEN) && !kernel.is_call();
         let promise = Promise { dtypes: &kernel.outputs, device: self.0, home: self.0 };
@@ -68,25 +74,25 @@ impl Cpu {
         if let Some(background) = &background {
             let is_serial = context.engine.session.pool().threads() == 1 && ready_len.is_some();
             if !(is_brief || is_serial) || kernel.may_wait || !background.is_clear() {
-                return enqueue(context, background, kernel, op, promise);
+                return enqueue(context, background, kernel, op, promise).map(|queued| *handles = queued);
             }
         }
         // The tensors are read where they are: moving them is much of the cost of a small op.
         let mut result = kernel.run(&context.engine, &mut op.inputs, is_brief, op.cancellation.as_deref());
         op.finish();
-        let mut handles = Handles::new();
         match &mut result {
             Ok(tensors) => {
-                tensors.truncate(kernel.outputs.len());
                 while let Some(tensor) = tensors.pop() {
-                    handles.push(Handle::on(self.0, tensor));
+                    if tensors.len() < kernel.outputs.len() {
+                        handles.push(Handle::on(self.0, tensor));
+                    }
                 }
                 handles.reverse();
-                Ok(handles)
+                Ok(())
             }
             Err(error) => {
                 let error = kernel.explain(error.clone());
-                background.map(|background| background.fail(promise, &error)).ok_or(error)
+                background.map(|background| *handles = background.fail(promise, &error)).ok_or(error)
             }
         }
     }

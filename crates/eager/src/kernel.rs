@@ -92,6 +92,18 @@ impl Kernel {
             Body::Op(op) => op,
             Body::Call(callable) => return self.call(callable, engine, inputs, limits),
         };
+        let _running = if is_brief { session.pool().enter_briefly() } else { session.pool().enter() };
+        let host = session.host(limits);
+        // Most ops have one or two inputs, which their caller still holds.
+        let is_held = |input: &Arc<Handle>| Arc::strong_count(input) > 1;
+        if let [first, ..] = &*inputs
+            && inputs.len() <= 2
+            && inputs.iter().all(is_held)
+        {
+            let (lent, operands) =
+                ([first.local()?, inputs[inputs.len() - 1].local()?], &[0, 1].map(Operand::Constant));
+            return op.run(&mut Inputs::lending(&operands[..inputs.len()], &lent, &mut []), &host);
+        }
         let mut taken = SmallVec::<[Option<Tensor>; 2]>::new();
         let mut lent = SmallVec::<[&Tensor; 8]>::new();
         let mut operands = SmallVec::<[Operand; 8]>::new();
@@ -104,8 +116,7 @@ impl Kernel {
                 lent.push(input.local()?);
             }
         }
-        let _running = if is_brief { session.pool().enter_briefly() } else { session.pool().enter() };
-        op.run(&mut Inputs::lending(&operands, &lent, &mut taken), &session.host(limits))
+        op.run(&mut Inputs::lending(&operands, &lent, &mut taken), &host)
     }
 
     /// Names the op in an error of [`run`](Self::run), as a call's errors do already.

@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use smallvec::SmallVec;
 use tenrill_graph::{AttrMap, Attrs, DeviceName, Function, implied_attrs};
-use tenrill_proto::OpDef;
 use tenrill_proto::attr_value::Value;
 use tenrill_proto::op_def::ArgDef;
+use tenrill_proto::{AttrValue, OpDef};
 use tenrill_runtime::Cancellation;
 use tenrill_tensor::{DType, Result, ensure, error};
 
@@ -20,7 +20,9 @@ pub(crate) type Operands = SmallVec<[Arc<Handle>; 4]>;
 #[derive(Default)]
 pub struct Operation {
     callee: Callee,
-    pub(crate) attrs: EncodedAttrs,
+    attrs: EncodedAttrs,
+    /// A byte for each of the first arguments: the dtype that its input implies, or zero. Those in `attrs` come first.
+    implied: u64,
     pub(crate) inputs: Operands,
     /// The argument that the next input is for. It is `None` once that cannot be told.
     next_argument: Option<usize>,
@@ -74,20 +76,27 @@ impl Operation {
 
     /// The same op and attrs, with no inputs and no device.
     pub fn like(other: &Self) -> Self {
-        Self { callee: other.callee.clone(), attrs: other.attrs.clone(), ..Self::default() }
+        Self { callee: other.callee.clone(), attrs: other.attrs.clone(), implied: other.implied, ..Self::default() }
     }
 
     #[inline]
-    pub fn reset(&mut self, context: &Context, name: &str) -> Result<()> {
+    pub fn reset(&mut self, context: &Context, name: impl AsRef<[u8]>) -> Result<()> {
+        let name = name.as_ref();
         self.clear();
-        if !matches!(self.callee, Callee::Primitive(known) if known.name == name) {
-            self.callee = match tenrill_ops::registry().get(name) {
-                Ok((_, signature)) => Callee::Primitive(signature),
-                Err(_) => Callee::Function(context.function(name).map_err(|_| unknown(name))?),
-            };
+        match self.callee {
+            Callee::Primitive(known) if known.name.as_bytes().iter().eq(name) => self.attrs.clear(),
+            _ => self.look_up(context, &String::from_utf8_lossy(name))?,
         }
+        (self.implied, self.next_argument, self.placement) = (0, Some(0), Placement::Anywhere);
+        Ok(())
+    }
+
+    fn look_up(&mut self, context: &Context, name: &str) -> Result<()> {
+        self.callee = match tenrill_ops::registry().get(name) {
+            Ok((_, signature)) => Callee::Primitive(signature),
+            Err(_) => Callee::Function(context.function(name).map_err(|_| unknown(name))?),
+        };
         self.attrs.reset(name);
-        (self.next_argument, self.placement) = (Some(0), Placement::Anywhere);
         Ok(())
     }
 
@@ -124,8 +133,10 @@ impl Operation {
         if let Some(index) = self.next_argument {
             let argument = self.callee.signature().input_arg.get(index).filter(|argument| !is_list(argument));
             self.next_argument = argument.map(|_| index + 1);
-            if let Some(argument) = argument.filter(|argument| !argument.type_attr.is_empty()) {
-                self.attrs.set(&argument.type_attr, &Value::Type(input.dtype().code()));
+            match argument.filter(|argument| !argument.type_attr.is_empty()) {
+                Some(_) if index < size_of_val(&self.implied) => self.implied |= (input.dtype() as u64) << (8 * index),
+                Some(argument) => self.set_attr(&argument.type_attr.clone(), &Value::Type(input.dtype().code())),
+                None => {}
             }
         }
         self.inputs.push(input);
@@ -134,11 +145,12 @@ impl Operation {
     /// Adds the inputs of a list argument, and sets the attrs for their count and dtypes.
     pub fn add_input_list(&mut self, inputs: &[Arc<Handle>]) -> Result<()> {
         if let Some(index) = self.next_argument {
-            let signature = self.callee.signature();
+            let callee = self.callee.clone();
+            let signature = callee.signature();
             let argument = signature.input_arg.get(index).filter(|argument| is_list(argument));
             let argument = argument.ok_or_else(|| error!("argument {index} of {} is not a list", signature.name))?;
             let dtypes: SmallVec<[DType; 8]> = inputs.iter().map(|input| input.dtype()).collect();
-            implied_attrs(argument, &dtypes).for_each(|(name, value)| self.attrs.set(name, &value));
+            implied_attrs(argument, &dtypes).for_each(|(name, value)| self.set_attr(name, &value));
             self.next_argument = Some(index + 1);
         }
         self.inputs.extend(inputs.iter().cloned());
@@ -148,17 +160,31 @@ impl Operation {
     /// The first value that an attr is given, or that an input implies, stays.
     #[inline]
     pub fn set_attr(&mut self, name: &str, value: &Value) {
-        self.attrs.set(name, value);
+        if !implied(&self.callee, self.implied).any(|(known, _)| known == name) {
+            self.attrs.set(name, value);
+        }
     }
 
     /// Sets each attr that `other` has.
     pub fn add_attrs(&mut self, other: &Self) {
-        self.attrs.extend(&other.attrs);
+        let is_unset = |name: &[u8]| !implied(&self.callee, self.implied).any(|(known, _)| known.as_bytes() == name);
+        self.attrs.extend(&other.attrs, is_unset);
+        implied(&other.callee, other.implied).for_each(|(name, code)| self.set_attr(name, &Value::Type(code)));
     }
 
     /// The attrs that were set or inferred.
     pub fn given_attrs(&self) -> Result<AttrMap> {
-        self.attrs.decode()
+        let mut attrs = self.attrs.decode()?;
+        for (name, code) in implied(&self.callee, self.implied) {
+            attrs.entry(name.into()).or_insert(AttrValue { value: Some(Value::Type(code)) });
+        }
+        Ok(attrs)
+    }
+
+    /// Bytes that are equal only for the same op and attrs on the same device.
+    #[inline]
+    pub(crate) fn key(&mut self, device: DeviceId) -> &[u8] {
+        self.attrs.key(device, self.implied)
     }
 
     /// Those, and the defaults of the others.
@@ -233,6 +259,13 @@ impl Operation {
         self.inputs.clear();
         self.next_argument = None;
     }
+}
+
+/// The attrs that [`Operation::implied`] stands for, with their dtypes' codes.
+#[inline]
+fn implied(callee: &Callee, dtypes: u64) -> impl Iterator<Item = (&str, i32)> {
+    let arguments = callee.signature().input_arg.iter().zip(dtypes.to_le_bytes());
+    arguments.filter(|&(_, code)| code != 0).map(|(argument, code)| (argument.type_attr.as_str(), code.into()))
 }
 
 #[inline]

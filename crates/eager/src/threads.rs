@@ -122,11 +122,11 @@ impl Thread {
         if self.epoch.replace(epoch) != epoch {
             *kernels = KernelCache::default();
         }
-        if let Some(kernel) = kernels.get(op.attrs.key(device)) {
+        if let Some(kernel) = kernels.get(op.key(device)) {
             return Ok(kernel);
         }
         let kernel = context.kernel(op, device)?;
-        if let key = op.attrs.key(device)
+        if let key = op.key(device)
             && key.len() <= MAX_KEY_LEN
         {
             kernels.insert(key, kernel.clone());

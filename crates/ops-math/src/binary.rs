@@ -1,5 +1,7 @@
 //! Arithmetic on two tensors, with broadcasting.
 
+use std::ops;
+
 use num_complex::Complex;
 use num_traits::{Float, Zero};
 use tenrill_graph::Standalone;
@@ -9,7 +11,7 @@ use tenrill_kernels::elementwise::Function;
 
 use crate::cast::{computing_dtype, if_int32, run_in};
 use crate::chain::{chosen, partial};
-use crate::loops::{COSTLY, Zip, apply_f32, broadcast_fact, broadcast_shape, no_kernel};
+use crate::loops::{COSTLY, Zip, apply_f32, broadcast_fact, broadcast_shape, no_kernel, scalar_result, scalars};
 
 macro_rules! binary {
     ($name:literal, $function:ident, $clauses:literal) => {
@@ -121,6 +123,28 @@ impl Op for Binary {
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        // Counters and rates are scalars, for which setting up a loop would cost far more than the arithmetic.
+        macro_rules! on_scalars {
+            ($($T:ty: $($function:ident $method:path),+;)*) => {$(
+                if let Some([x, y]) = scalars::<$T>(inputs) {
+                    match self.0 {
+                        $($function => return scalar_result(inputs, $method(x, y)),)+
+                        _ => {}
+                    }
+                }
+            )*};
+        }
+        on_scalars! {
+            f32: Add ops::Add::add, Sub ops::Sub::sub, Mul ops::Mul::mul, Div ops::Div::div;
+            i32: Add i32::wrapping_add, Sub i32::wrapping_sub, Mul i32::wrapping_mul;
+        }
+        self.run_loop(inputs, host)
+    }
+}
+
+impl Binary {
+    #[inline(never)]
+    fn run_loop(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
         let (function, dtype, pool) = (self.0, inputs[0].dtype(), host.pool());
         let shape = broadcast_shape(inputs)?;
         if dtype == DType::F32 {

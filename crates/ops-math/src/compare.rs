@@ -4,7 +4,7 @@ use tenrill_graph::prelude::*;
 use tenrill_kernels::elementwise::Comparison::{self, *};
 
 use crate::cast::{computing_dtype, run_in};
-use crate::loops::{Map, Zip, broadcast_fact, broadcast_shape, no_kernel};
+use crate::loops::{Map, Zip, broadcast_fact, broadcast_shape, no_kernel, scalars};
 
 const EQUALITY: &str = "(x: T, y: T) -> (z: bool) where T: type; incompatible_shape_error: bool = true; commutative";
 const ORDER: &str = "(x: T, y: T) -> (z: bool) where T: {floats, integers}";
@@ -70,6 +70,10 @@ impl Op for Compare {
     }
 
     fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
+        // As in the test of most loops.
+        if let (Less, Some([x, y])) = (self.comparison, scalars::<i32>(inputs)) {
+            return Ok(SmallVec::from_buf([Tensor::scalar(Bool::from(x < y))]));
+        }
         let shape = match broadcast_shape(inputs) {
             Err(_) if !self.incompatible_shape_error => {
                 return Ok(outputs![Tensor::scalar(Bool::from(self.comparison == NotEqual))]);

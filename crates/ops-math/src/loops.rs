@@ -29,6 +29,25 @@ pub(crate) fn broadcast_fact(inputs: &[&Fact]) -> Result<Fact> {
     Ok(Fact::new(shape))
 }
 
+/// Both inputs, if they are scalars of this type.
+#[inline(always)]
+pub(crate) fn scalars<T: Element + Copy>(inputs: &Inputs) -> Option<[T; 2]> {
+    let value =
+        |input: &Tensor| (input.dtype() == T::DTYPE && input.rank() == 0).then(|| input.item().ok().copied())?;
+    Some([value(&inputs[0])?, value(&inputs[1])?])
+}
+
+/// A scalar result, in the buffer of the first input if that is free.
+#[inline(always)]
+pub(crate) fn scalar_result<T: Element>(inputs: &mut Inputs, value: T) -> Result<Outputs> {
+    if !inputs.is_reusable(0) {
+        return Ok(SmallVec::from_buf([Tensor::scalar(value)]));
+    }
+    let mut result = inputs.take(0);
+    result.values_mut()?[0] = value;
+    Ok(SmallVec::from_buf([result]))
+}
+
 /// A float32 result of this shape, and which input gave its buffer, if one was free.
 #[inline]
 fn result_f32(inputs: &mut Inputs, shape: &[usize]) -> Result<(Tensor, Option<usize>)> {

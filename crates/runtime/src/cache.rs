@@ -17,6 +17,8 @@ use crate::metrics::own;
 const MAX_VARIANTS: usize = 8;
 /// How many shapes of the feeds are remembered for each of those.
 const MAX_BINDINGS: usize = 32;
+/// A shape that comes this often while it is remembered is always bound.
+const MAX_PATIENCE: u32 = 256;
 /// Resources that are fed again within this many runs are compiled in, so that their weights can be packed.
 const RECENT_HANDLES: usize = 4;
 
@@ -55,8 +57,17 @@ struct Variant {
     general: Arc<Stages>,
     /// `None` if binding would teach it nothing.
     program: Option<Stage<Program>>,
-    /// Recent shapes, newest last. One is bound when it comes again, so shapes that never repeat cost nothing.
-    bindings: VecDeque<(Vec<Shape>, Option<Arc<Stages>>)>,
+    /// Recent shapes, newest last.
+    bindings: VecDeque<Binding>,
+    /// How often a shape must come again to be bound. Shapes that never repeat cost nothing, and this doubles whenever
+    /// a bound one is forgotten, so that more shapes than are remembered do not keep the compiler busy.
+    patience: u32,
+}
+
+struct Binding {
+    shapes: Vec<Shape>,
+    repeats: u32,
+    plan: Option<Arc<Stages>>,
 }
 
 impl Subject {
@@ -154,7 +165,7 @@ impl Plans {
         let general = lay_out(&stages)?;
         let is_open = |feed: &Feed| feed.shape.concrete().is_none();
         let program = stages.pop().filter(|_| session.optimize && stages.is_empty() && feeds.iter().any(is_open));
-        Ok(Variant { feeds, snapshots, general, program, bindings: VecDeque::new() })
+        Ok(Variant { feeds, snapshots, general, program, bindings: VecDeque::new(), patience: 1 })
     }
 }
 
@@ -190,17 +201,27 @@ impl Variant {
     fn plan(&mut self, session: &Session, values: &[Tensor]) -> Result<Arc<Stages>> {
         let Some(program) = &self.program else { return Ok(self.general.clone()) };
         let shapes = || values.iter().map(Tensor::shape);
-        match self.bindings.iter_mut().rev().find(|(known, _)| known.iter().map(Shape::as_slice).eq(shapes())) {
-            Some((_, Some(bound))) => Ok(bound.clone()),
-            Some((_, unbound)) => {
+        match self.bindings.iter_mut().rev().find(|known| known.shapes.iter().map(Shape::as_slice).eq(shapes())) {
+            Some(Binding { plan: Some(bound), .. }) => Ok(bound.clone()),
+            Some(Binding { repeats, .. }) if *repeats + 1 < self.patience => {
+                *repeats += 1;
+                Ok(self.general.clone())
+            }
+            Some(Binding { plan: unbound, .. }) => {
                 let _running = session.pool.enter();
                 Ok(unbound.insert(lay_out(&[program.with(bind(&program.work, shapes(), session.pool)?)])?).clone())
             }
             None => {
-                if self.bindings.len() == MAX_BINDINGS {
-                    self.bindings.pop_front();
+                if self.bindings.len() == MAX_BINDINGS
+                    && self.bindings.pop_front().is_some_and(|old| old.plan.is_some())
+                {
+                    self.patience = MAX_PATIENCE.min(2 * self.patience);
                 }
-                self.bindings.push_back((shapes().map(Shape::from_slice).collect(), None));
+                self.bindings.push_back(Binding {
+                    shapes: shapes().map(Shape::from_slice).collect(),
+                    repeats: 0,
+                    plan: None,
+                });
                 Ok(self.general.clone())
             }
         }

@@ -72,10 +72,11 @@ impl Tensor {
         Self::new(&[values.len()], values)
     }
 
+    #[inline]
     pub fn scalar<T: Element>(value: T) -> Self {
-        let mut tensor = Self::allocate(T::DTYPE, &[]).expect("one element can be allocated");
-        tensor.cells_mut().expect("the tensor is new and of this type")[0] = value;
-        tensor
+        let mut storage = Storage::allocate(T::DTYPE, 1).expect("one element can be allocated");
+        T::slice_mut(&mut storage, 0..1).expect("the storage is new and of this type")[0] = value;
+        Self { dtype: T::DTYPE, shape: Shape::new(), start: 0, len: 1, storage }
     }
 
     pub fn string(value: impl AsRef<[u8]>) -> Self {

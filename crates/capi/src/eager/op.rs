@@ -49,7 +49,7 @@ impl Op {
     }
 
     #[inline]
-    fn reset(&mut self, name: &str) -> Result<()> {
+    fn reset(&mut self, name: &[u8]) -> Result<()> {
         (self.name, self.mistake) = Default::default();
         self.inner.reset(self.context(), name)
     }
@@ -61,15 +61,15 @@ impl Op {
 
     /// Every op that C runs comes through here, so this is the place to record one.
     #[inline]
-    pub fn execute(&mut self, capacity: usize) -> Result<Handles> {
+    pub fn execute(&mut self, capacity: usize, outputs: &mut Handles) -> Result<()> {
         self.check()?;
         // The kernel takes any number, but TensorFlow.js counts on this error.
         let count = self.inner.inputs().len();
         ensure!(count <= 2 || self.inner.name() != "Einsum", "Einsum: Expecting 1 or 2 inputs, but there are {count}");
         if tape::is_recording() {
-            return tape::execute(self.context(), &mut self.inner, capacity);
+            return tape::execute(self.context(), &mut self.inner, capacity).map(|handles| *outputs = handles);
         }
-        self.context().execute(&mut self.inner, capacity)
+        self.context().execute_into(&mut self.inner, capacity, outputs)
     }
 }
 
@@ -80,7 +80,7 @@ extern "C" fn TFE_NewOp(context: Option<&Context>, name: Text, status: Option<&m
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         let mut op = spare.unwrap_or_else(|| Box::new(Op::new(context, Operation::default())));
         op.context = context.into();
-        op.reset(&name.get()).map(|()| op)
+        op.reset(name.bytes()).map(|()| op)
     })
 }
 
@@ -98,9 +98,9 @@ extern "C" fn TFE_OpReset(op: Option<&mut Op>, name: Text, device: Text, status:
     guard(status, || {
         let op = required(op)?;
         // Either text may be one that this op gave out.
-        let (name, device) = (name.get(), device.get());
+        let (name, device) = (name.bytes(), device.get());
         let _old_name = op.name.take();
-        op.reset(&name).inspect_err(|error| op.mistake = Some(error.clone()))?;
+        op.reset(name).inspect_err(|error| op.mistake = Some(error.clone()))?;
         op.inner.set_device(&device)
     });
 }
@@ -186,12 +186,13 @@ extern "C" fn TFE_OpGetOutputLength(op: Option<&Op>, name: Text, status: Option<
 pub unsafe fn deliver(
     outputs: *mut Shared<Handle>,
     count: Option<&mut c_int>,
-    run: impl FnOnce(usize) -> Result<Handles>,
+    run: impl FnOnce(usize, &mut Handles) -> Result<()>,
 ) -> Result<()> {
     let count = required(count)?;
     // SAFETY: the caller's promise.
     let slots = unsafe { room(outputs, *count) }?;
-    let mut handles = run(slots.len())?;
+    let mut handles = Handles::new();
+    run(slots.len(), &mut handles)?;
     *count = to_int(handles.len());
     while let Some(handle) = handles.pop() {
         slots[handles.len()].write(handle.into());
@@ -207,5 +208,5 @@ unsafe extern "C" fn TFE_Execute(
     status: Option<&mut Status>,
 ) {
     // SAFETY: the caller's array.
-    guard(status, || unsafe { deliver(outputs, count, |capacity| required(op)?.execute(capacity)) });
+    guard(status, || unsafe { deliver(outputs, count, |capacity, handles| required(op)?.execute(capacity, handles)) });
 }

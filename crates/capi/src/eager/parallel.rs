@@ -54,6 +54,6 @@ unsafe extern "C" fn Tenrill_ParallelJoin(
             Ok(handles)
         };
         // SAFETY: the caller's array.
-        unsafe { deliver(outputs, count, fitting) }
+        unsafe { deliver(outputs, count, |capacity, handles| fitting(capacity).map(|all| *handles = all)) }
     });
 }
