@@ -15,4 +15,4 @@ pub mod simd;
 pub mod spectrum;
 
 pub use fork::fork_generation;
-pub use pool::{Pool, RunGuard};
+pub use pool::{Pool, RunGuard, with_denormals};

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod binary;
+mod bits;
 mod cast;
 pub mod chain;
 mod compare;
@@ -18,6 +19,7 @@ mod reduce_gradients;
 mod scan;
 mod select;
 mod softmax;
+mod special;
 mod sums;
 mod unary;
 mod vectors;
@@ -39,6 +41,7 @@ use tenrill_graph::OpType;
 
 pub static FAMILIES: &[&[OpType]] = &[
     binary::OPS,
+    bits::OPS,
     cast::OPS,
     compare::OPS,
     complex::OPS,
@@ -50,6 +53,7 @@ pub static FAMILIES: &[&[OpType]] = &[
     scan::OPS,
     select::OPS,
     softmax::OPS,
+    special::OPS,
     sums::OPS,
     unary::OPS,
     vectors::OPS,

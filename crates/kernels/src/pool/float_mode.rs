@@ -18,11 +18,21 @@ impl FloatMode {
     }
 }
 
+/// Runs code that needs denormals, and then goes back to the thread's mode.
+pub fn with_denormals<R>(compute: impl FnOnce() -> R) -> R {
+    let outer = FloatMode::current();
+    FloatMode(register::KEEP_DENORMALS).install();
+    let result = compute();
+    outer.install();
+    result
+}
+
 #[cfg(target_arch = "x86_64")]
 mod register {
     use std::arch::asm;
 
     pub const FLUSH_DENORMALS: u32 = 0x9fc0;
+    pub const KEEP_DENORMALS: u32 = 0x1f80;
 
     #[inline]
     pub fn read() -> u32 {
@@ -34,7 +44,7 @@ mod register {
 
     #[inline]
     pub fn write(bits: u32) {
-        // SAFETY: `bits` was read from MXCSR or is the constant above, so no reserved bit is set.
+        // SAFETY: `bits` was read from MXCSR or is a constant above, so no reserved bit is set.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &bits, options(nostack)) };
     }
 }
@@ -44,6 +54,7 @@ mod register {
     use std::arch::asm;
 
     pub const FLUSH_DENORMALS: u32 = 1 << 24;
+    pub const KEEP_DENORMALS: u32 = 0;
 
     #[inline]
     pub fn read() -> u32 {
@@ -55,7 +66,7 @@ mod register {
 
     #[inline]
     pub fn write(bits: u32) {
-        // SAFETY: `bits` was read from FPCR or is the constant above, so no reserved bit is set.
+        // SAFETY: `bits` was read from FPCR or is a constant above, so no reserved bit is set.
         unsafe { asm!("msr fpcr, {}", in(reg) u64::from(bits), options(nostack, preserves_flags)) };
     }
 }
@@ -63,6 +74,7 @@ mod register {
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod register {
     pub const FLUSH_DENORMALS: u32 = 0;
+    pub const KEEP_DENORMALS: u32 = 0;
 
     pub fn read() -> u32 {
         0

@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use float_mode::FloatMode;
+pub use float_mode::with_denormals;
 use job::Job;
 use workers::Workers;
 

@@ -29,12 +29,14 @@ mod images;
 mod indexing;
 mod known_values;
 mod layers;
+mod linalg;
 mod pixels;
 mod products;
 mod quantization;
 mod reductions;
 mod shapes;
 mod sparse;
+mod special;
 mod statistics;
 mod windows;
 
@@ -43,13 +45,13 @@ families![
     elementwise,
     images,
     indexing,
-    layers,
+    layers, linalg,
     pixels,
     products,
     quantization,
     reductions,
     shapes,
-    sparse,
+    sparse, special,
     statistics,
     windows
 ];
