@@ -15,4 +15,4 @@ pub use import::{Environment, Feed, Goal, choose_device, import};
 pub use passes::{bind, optimize};
 pub use plan::Plan;
 pub use program::Program;
-pub use stage::{Stage, channel};
+pub use stage::{Stage, StagedCall, channel};

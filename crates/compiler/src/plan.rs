@@ -7,6 +7,7 @@ use tenrill_graph::{Op, Operand, Waiting};
 use tenrill_ops::state::control::Selector;
 use tenrill_tensor::{Result, Tensor};
 
+use crate::StagedCall;
 use crate::program::{BlockId, Kind, NodeId, Origin, Program, Value};
 
 pub struct Plan {
@@ -31,7 +32,7 @@ pub struct Step {
 
 pub enum Action {
     Op(Arc<dyn Op>),
-    /// Starts a [`Waiting`] op, and goes on when it is done.
+    /// Starts a [`Waiting`] op or a [`StagedCall`], and goes on when it is done.
     Wait(Arc<dyn Op>),
     /// Outputs its operands, and goes on at this step.
     Jump(usize),
@@ -91,7 +92,8 @@ impl<'a> Layout<'a> {
             let node = program.node(id);
             match &node.kind {
                 Kind::Op(op) => {
-                    let action = if op.downcast::<Waiting>().is_some() { Action::Wait } else { Action::Op };
+                    let waits = op.downcast::<Waiting>().is_some() || op.downcast::<StagedCall>().is_some();
+                    let action = if waits { Action::Wait } else { Action::Op };
                     self.push(id, action(op.clone()), &node.inputs, &node.outputs);
                 }
                 Kind::Branch(selector, blocks) => {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenrill_graph::prelude::*;
+use tenrill_proto::NameAttrList;
 
 use crate::program::{BlockId, Kind, NodeId, Origin, Program, Value, Values};
 
@@ -25,6 +26,30 @@ impl<T> Stage<T> {
 /// The rendezvous key of a tensor that goes from one stage to another, or in or out of a partial run.
 pub fn channel(kind: &str, index: usize) -> Arc<str> {
     format!("\0{kind} {index}").into()
+}
+
+/// A call, inside a branch or loop, of a function that has stages of its own. The executor takes turns among them.
+pub struct StagedCall {
+    pub function: NameAttrList,
+    pub device: usize,
+}
+
+impl Op for StagedCall {
+    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
+        Ok(facts![])
+    }
+
+    fn run(&self, _: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
+        bail!(Internal, "a staged call runs only as a step of a plan")
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
+    fn calls_functions(&self) -> bool {
+        true
+    }
 }
 
 struct SendTo(Arc<str>);

@@ -115,7 +115,7 @@ fn enqueue(
     };
     let (handles, ticket) = background.enqueue(promise, work)?;
     if kernel.is_call() {
-        context.functions.lock().note_queued_call(ticket);
+        context.functions.lock().note_queued_call(ticket, kernel.clone());
     }
     Ok(handles)
 }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 use tenrill_graph::{Attrs, Inputs, Op, Operand, Outputs, PortType, Resources, Setup, Waiting};
 use tenrill_ops::state::control::Control;
-use tenrill_proto::attr_value::Value;
 use tenrill_proto::{NodeDef, OpDef};
 use tenrill_runtime::{Callable, Cancellation, Limits, PackedHandle, Session};
 use tenrill_tensor::{Code, DType, Error, Result, Tensor, bail, ensure, error};
 
 use crate::context::Engine;
+use crate::functions::reached_ops;
 use crate::handle::State;
 use crate::{DeviceId, Handle};
 
@@ -39,7 +39,11 @@ impl Kernel {
         attrs.validate()?;
         let (inputs, outputs) = (dtypes(&attrs.input_types()?)?, dtypes(&attrs.output_types()?)?);
         let op = primitive(session, &node, attrs)?;
-        let may_wait = op.as_ref().is_some_and(|op| op.downcast::<Waiting>().is_some());
+        let is_stateful = |name: &String| tenrill_ops::registry().get(name).is_ok_and(|(_, op)| op.is_stateful);
+        let may_wait = match &op {
+            Some(op) => op.downcast::<Waiting>().is_some(),
+            None => reached_ops(session, &node).iter().any(is_stateful),
+        };
         let body = match op {
             Some(op) => Body::Op(op),
             None => Body::Call(Callable::new(session, node.clone())?.into()),
@@ -50,17 +54,6 @@ impl Kernel {
     #[inline]
     pub fn is_call(&self) -> bool {
         matches!(self.body, Body::Call(_))
-    }
-
-    /// The functions that it names.
-    pub fn functions(&self) -> impl Iterator<Item = &str> {
-        let values = self.node.attr.values().filter_map(|attr| attr.value.as_ref());
-        let in_attrs = values.flat_map(|value| match value {
-            Value::Func(function) => std::slice::from_ref(&**function),
-            Value::List(list) => &list.func,
-            _ => &[],
-        });
-        in_attrs.map(|function| function.name.as_str()).chain([self.node.op.as_str()])
     }
 
     /// Checks what can be known before it runs.

@@ -33,6 +33,11 @@ impl Node {
         self.inputs.iter().map(|input| input.node).chain(self.control_inputs.iter().copied())
     }
 
+    /// The tensors that, if they are fed, must come before the node runs.
+    pub fn awaited(&self) -> impl Iterator<Item = Output> {
+        self.inputs.iter().copied().chain(self.control_inputs.iter().map(|&node| Output { node, index: 0 }))
+    }
+
     pub(crate) fn drop_repeated_control_inputs(&mut self) {
         if self.control_inputs.len() > 1 {
             let mut seen = FxHashSet::default();

@@ -6,6 +6,7 @@ use tenrill_ops_array::indices::BadIndices;
 use tenrill_ops_array::shape::Measure;
 use tenrill_ops_array::ungather::{picked_rows, ungather};
 
+use crate::collection::variant::detached;
 use crate::variable::Variable;
 
 const REFERENCE: &str = "() -> (ref: ref dtype) where shape: shape; dtype: type; container: string = ''; \
@@ -240,7 +241,7 @@ impl Write {
                     value.shape()
                 );
                 // The value may be a feed, whose memory its owner can change after the run.
-                *stored = Some(value.into_exclusive()?);
+                *stored = Some(detached(value)?);
             }
             (change, _) => {
                 let must_exist = matches!(change, Change::Unset { must_exist: true });
@@ -258,6 +259,11 @@ impl Op for Write {
 
     fn run(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Outputs> {
         let value = (inputs.len() > 1).then(|| inputs.take(1));
+        if matches!(self.change, Change::Unset { .. }) && inputs[0].object::<Variable>().is_err() {
+            let emptied = crate::table::reset(&inputs[0]).or_else(|| crate::queue::reset(&inputs[0]));
+            let other = || Err(error!(Unimplemented, "only a variable, a queue or a hash table can be destroyed"));
+            return emptied.unwrap_or_else(other).map(|()| outputs![]);
+        }
         let variable: &Variable = inputs[0].object()?;
         variable.update(|stored| self.apply(variable, stored, value))?;
         Ok(if self.is_ref { outputs![inputs.take(0)] } else { outputs![] })

@@ -246,3 +246,16 @@ TENRILL_EAGER_TEST(a_forked_child_starts_its_own_thread) {
   EXPECT(value_of(held) == 5);
   end();
 }
+
+EAGER_TEST(a_call_that_waits_holds_nothing_else_up) {
+  open_context("one_thread", false);
+  OK(add_function("takes"));
+  OK(add_function("doubles"));
+  begin(0);
+  Handle taken = apply("take", queue, NULL);
+  TFE_ContextSetExecutorForThread(context, at_once);
+  OK(TFE_ContextRemoveFunction(context, "f", status));
+  OK(execute(enqueue_op(queue, number(5))));
+  EXPECT(value_of(taken) == 5);
+  end();
+}

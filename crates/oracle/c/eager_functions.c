@@ -112,3 +112,31 @@ EAGER_TEST(switches_that_mean_nothing_are_accepted) {
   EXPECT(names->length == 0);
   TF_DeleteBuffer(names);
 }
+
+EAGER_TEST(a_destroyed_queue_comes_back_empty) {
+  Handle queue = new_queue();
+  OK(execute(enqueue_op(queue, number(1))));
+  OK(apply("DestroyResourceOp", queue, NULL));
+  TFE_ContextClearCaches(context);
+  queue = new_queue();
+  OK(execute(enqueue_op(queue, number(2))));
+  EXPECT(value_of(execute(dequeue_op(queue))) == 2);
+}
+
+EAGER_TEST(a_list_in_a_variable_is_its_own) {
+  TF_Tensor* rows = TFE_AllocateHostTensor(context, TF_FLOAT, DIMS(1), status);
+  *(float*)TF_TensorData(rows) = 1;
+  Handle list = apply("TensorListFromTensor", keep(TFE_NewTensorHandle(rows, status)), integer(-1));
+  TFE_Op* make = op("VarHandleOp", NULL, NULL);
+  TFE_OpSetAttrType(make, "dtype", TF_VARIANT);
+  OK(TFE_OpSetAttrShape(make, "shape", NULL, 0, status));
+  Handle resource = execute(make);
+  OK(apply("AssignVariableOp", resource, list));
+  *(float*)TF_TensorData(rows) = 7;
+  TFE_Op* read = op("ReadVariableOp", resource, NULL);
+  TFE_OpSetAttrType(read, "dtype", TF_VARIANT);
+  TFE_Op* stack = op("TensorListStack", execute(read), integer(-1));
+  TFE_OpSetAttrType(stack, "element_dtype", TF_FLOAT);
+  EXPECT(value_of(execute(stack)) == 1);
+  TF_DeleteTensor(rows);
+}

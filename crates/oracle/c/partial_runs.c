@@ -67,3 +67,12 @@ TEST(a_graph_is_partitioned_among_devices) {
   EXPECT(first(result) == -9);
   EXPECT(contains(metadata, "_Send") && contains(metadata, "_Recv") && contains(metadata, "device:CPU:1"));
 }
+
+TEST(a_dead_fetch_fails_only_if_it_is_asked_for) {
+  OK(import("arithmetic"));
+  session = open_session(NULL);
+  const TF_Output feed = output("x", 0), fetches[] = {output("dead", 0), output("product", 0)};
+  OK(TF_SessionPRunSetup(session, &feed, 1, fetches, 2, NULL, 0, &handle, status));
+  EXPECT(step("x", 3, "product") == 6);
+  INVALID(step(NULL, 0, "dead"));
+}

@@ -19,8 +19,9 @@ const MAX_VARIANTS: usize = 8;
 const MAX_BINDINGS: usize = 32;
 /// A shape that comes this often while it is remembered is always bound.
 const MAX_PATIENCE: u32 = 256;
-/// Resources that are fed again within this many runs are compiled in, so that their weights can be packed.
-const RECENT_HANDLES: usize = 4;
+/// Resources that are fed a second time are compiled in, so that their weights can be packed. That keeps them alive,
+/// so it ends for good once more sets of them than this have come.
+const MAX_HANDLE_SETS: usize = 4;
 
 /// Set to 1, this environment variable prints each program that is compiled.
 const LOG_VARIABLE: &str = "TENRILL_LOG_PLANS";
@@ -45,8 +46,8 @@ pub(crate) struct Plans {
 #[derive(Default)]
 struct Cache {
     variants: VecDeque<Variant>,
-    /// The addresses of the resources that recent runs were fed.
-    handles: VecDeque<Vec<usize>>,
+    /// The addresses of the resources that runs were fed.
+    handles: Vec<Vec<usize>>,
 }
 
 /// One optimized program.
@@ -171,11 +172,16 @@ impl Plans {
 
 impl Cache {
     fn has_seen_handles(&mut self, values: &[Tensor]) -> bool {
+        if self.handles.len() > MAX_HANDLE_SETS {
+            return false;
+        }
         let addresses = || values.iter().filter_map(address);
         let has_seen = self.handles.iter().any(|seen| seen.iter().copied().eq(addresses()));
         if !has_seen {
-            self.handles.truncate(RECENT_HANDLES - 1);
-            self.handles.push_front(addresses().collect());
+            self.handles.push(addresses().collect());
+        }
+        if self.handles.len() > MAX_HANDLE_SETS {
+            self.variants.retain(|variant| variant.feeds.iter().all(|feed| feed.handle.is_none()));
         }
         has_seen
     }

@@ -5,10 +5,11 @@ use std::task::{Context, Poll};
 use smallvec::SmallVec;
 use tenrill_compiler::Plan;
 use tenrill_compiler::plan::{Action, Step};
-use tenrill_graph::{Inputs, Outputs, Pending, Waiting};
+use tenrill_graph::{Inputs, Outputs};
 use tenrill_tensor::{Result, ResultExt, Tensor};
 
 use crate::host::Run;
+use crate::scheduler::Wait;
 use crate::trace::Tracer;
 
 /// How far a plan has come.
@@ -16,7 +17,7 @@ use crate::trace::Tracer;
 pub(crate) struct Frame {
     slots: SmallVec<[Option<Tensor>; 4]>,
     position: usize,
-    pending: Option<Pending>,
+    wait: Option<Wait>,
 }
 
 impl Frame {
@@ -56,11 +57,10 @@ impl Frame {
                     position + 1
                 }
                 Action::Wait(op) => {
-                    let Waiting(op) = op.downcast().expect("only a waiting op is laid out so");
-                    let mut pending =
-                        self.pending.take().map_or_else(|| op.start(&mut inputs, run), Ok).context(place)?;
-                    let Poll::Ready(outputs) = pending.as_mut().poll(context) else {
-                        (self.position, self.pending) = (position, Some(pending));
+                    let mut wait =
+                        self.wait.take().map_or_else(|| Wait::start(&**op, &mut inputs, run), Ok).context(place)?;
+                    let Poll::Ready(outputs) = wait.poll(run, context) else {
+                        (self.position, self.wait) = (position, Some(wait));
                         return Poll::Pending;
                     };
                     let mut outputs = outputs.context(place)?;

@@ -7,7 +7,7 @@ use tenrill_graph::{Host, Outputs, Pending, Rendezvous};
 use tenrill_kernels::Pool;
 use tenrill_proto::NameAttrList;
 use tenrill_storage::{Confined, FileSystem, Local};
-use tenrill_tensor::{Error, Result, Tensor, ensure};
+use tenrill_tensor::{Error, Result, ResultExt, Tensor, ensure};
 
 use crate::scheduler::execute;
 use crate::{Limits, Session};
@@ -34,6 +34,12 @@ impl<'a> Run<'a> {
         Self { session, limits, grants, files, shared_rendezvous: None, own_rendezvous, depth: 0 }
     }
 
+    /// The run of a function that this one calls.
+    pub fn deeper(&self) -> Result<Self> {
+        ensure!(self.depth < MAX_RECURSION, ResourceExhausted, "a function recurses over {MAX_RECURSION} deep");
+        Ok(Run { depth: self.depth + 1, ..Run::new(self.session, self.limits, self.grants) })
+    }
+
     #[inline]
     pub fn meeting_at(self, rendezvous: &'a Rendezvous) -> Self {
         Self { shared_rendezvous: Some(rendezvous), ..self }
@@ -53,9 +59,8 @@ impl Host for Run<'_> {
     }
 
     fn call(&self, function: &NameAttrList, arguments: &[Tensor]) -> Result<Outputs> {
-        ensure!(self.depth < MAX_RECURSION, ResourceExhausted, "{} recurses over {MAX_RECURSION} deep", function.name);
-        let stages = self.session.function(function)?.plans.plan(self.session, arguments)?;
-        let inner = Run { depth: self.depth + 1, ..Run::new(self.session, self.limits, self.grants) };
+        let inner = self.deeper().context(|| &function.name)?;
+        let stages = self.session.function(function, 0)?.plans.plan(self.session, arguments)?;
         execute(&stages, arguments, &inner, None).map_err(without_repeats)
     }
 

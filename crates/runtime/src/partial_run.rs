@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use tenrill_compiler::{Feed, channel};
 use tenrill_graph::{NodeId, Output, Outputs, PartialShape, Rendezvous};
-use tenrill_tensor::{DType, Result, Tensor, ensure, error};
+use tenrill_tensor::{Bool, DType, Result, Tensor, ensure, error};
 
 use crate::Session;
 use crate::cache::{Stages, Subject, lay_out};
@@ -109,6 +109,11 @@ impl PartialRun {
             outputs.extend(fetched[outputs.len()..].iter().map_while(arrived));
             if outputs.len() == fetched.len() && (is_done || !is_last) { Poll::Ready(Ok(())) } else { Poll::Pending }
         })?;
+        for (&position, &fetch) in fetched.iter().zip(fetches) {
+            let is_live =
+                self.rendezvous.try_receive(&channel("live", position)) == Some(Tensor::scalar(Bool::from(true)));
+            ensure!(is_live, "{} is on a branch that was not taken", session.read_graph()?.output_name(fetch));
+        }
         self.progress = (!is_last).then_some(progress);
         Ok(outputs)
     }
@@ -132,13 +137,13 @@ impl PartialRun {
             ensure!(dtype == value.dtype(), "{} takes {dtype}, but was fed {}", name(feed), value.dtype());
         }
         let Ports { declared, is_used, .. } = &self.feeds;
-        let is_missing = |input: &&Output| {
-            let position = declared.iter().position(|feed| feed == *input);
+        let is_missing = |input: &Output| {
+            let position = declared.iter().position(|feed| feed == input);
             position.is_some_and(|position| !is_used[position] && !fed.contains(&position))
         };
         let needed = graph.needed_nodes(fetches.iter().map(|fetch| fetch.node), declared);
-        match needed.iter().flat_map(|&id| &graph.nodes()[id].inputs).find(is_missing) {
-            Some(&missing) => Err(error!("a fetch needs {}, which has not been fed", name(missing))),
+        match needed.iter().flat_map(|&id| graph.nodes()[id].awaited()).find(is_missing) {
+            Some(missing) => Err(error!("a fetch needs {}, which has not been fed", name(missing))),
             None => Ok((fed, fetched)),
         }
     }

@@ -1,12 +1,14 @@
 //! Takes turns among the stages of a run, on the caller's thread.
 
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use tenrill_compiler::{Plan, Stage};
-use tenrill_graph::Outputs;
+use tenrill_compiler::{Plan, Stage, StagedCall};
+use tenrill_graph::{Inputs, Op, Outputs, Pending, Rendezvous, Waiting};
 use tenrill_tensor::{Result, Tensor};
 
 use crate::StepRecord;
+use crate::cache::Stages;
 use crate::executor::Frame;
 use crate::host::Run;
 use crate::trace::Tracer;
@@ -29,6 +31,35 @@ pub(crate) fn execute(
     } else {
         let mut progress = Progress::new(stages, arguments);
         run.limits.block_on(|context| progress.advance(stages, run, tracer.as_mut(), context))
+    }
+}
+
+/// A step that has begun, and may not be done.
+pub(crate) enum Wait {
+    Op(Pending),
+    Call(Box<(Arc<Stages>, Progress, Rendezvous)>),
+}
+
+impl Wait {
+    pub fn start(op: &dyn Op, inputs: &mut Inputs, run: &Run) -> Result<Self> {
+        if let Some(Waiting(op)) = op.downcast() {
+            return op.start(inputs, run).map(Self::Op);
+        }
+        let StagedCall { function, device } = op.downcast().expect("only these two are laid out as waits");
+        let arguments: Vec<_> = inputs.iter().cloned().collect();
+        let stages = run.session.function(function, *device)?.plans.plan(run.session, &arguments)?;
+        let progress = Progress::new(&stages, &arguments);
+        Ok(Self::Call(Box::new((stages, progress, Rendezvous::default()))))
+    }
+
+    pub fn poll(&mut self, run: &Run, context: &mut Context) -> Poll<Result<Outputs>> {
+        match self {
+            Self::Op(pending) => pending.as_mut().poll(context),
+            Self::Call(call) => {
+                let (stages, progress, rendezvous) = &mut **call;
+                progress.advance(stages, &run.deeper()?.meeting_at(rendezvous), None, context)
+            }
+        }
     }
 }
 

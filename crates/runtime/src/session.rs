@@ -189,13 +189,17 @@ impl Session {
         }))
     }
 
-    pub(crate) fn function(&self, function: &NameAttrList) -> Result<Arc<Callable>> {
+    pub(crate) fn function(&self, function: &NameAttrList, device: usize) -> Result<Arc<Callable>> {
         let mut functions = self.functions.lock();
-        if let Some((_, known)) = functions.iter().find(|(known, _)| known == function) {
+        if let Some((_, known)) =
+            functions.iter().find(|(known, call)| known == function && call.plans.subject.device == device)
+        {
             return Ok(known.clone());
         }
         let NameAttrList { name, attr } = function.clone();
-        let callable = Arc::new(Callable::new(self, NodeDef { op: name.clone(), name, attr, ..Default::default() })?);
+        let device = self.devices[device].to_string();
+        let callable =
+            Arc::new(Callable::new(self, NodeDef { op: name.clone(), name, attr, device, ..Default::default() })?);
         functions.push((function.clone(), callable.clone()));
         Ok(callable)
     }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use tenrill_graph::{NodeId, Output, PortType};
 use tenrill_proto::attr_value::Value as Attr;
-use tenrill_tensor::{Bool, DType, Error, Result, Tensor, ensure, error};
+use tenrill_tensor::{Bool, DType, Error, Result, Tensor, bail, ensure, error};
 
 use super::body::{Body, Imported, Scope};
 use super::liveness::Live;
@@ -153,6 +153,7 @@ impl Importer<'_> {
             inner.insert(variable.merge, Imported::of(Edge { value, ..start.clone() }));
         }
 
+        let earlier_waits = self.stages.waits.len();
         self.within(repeat.cond, |this| {
             this.import_nodes(body, &mut inner, &[cond])?;
             let port = PortType { dtype: DType::Bool, is_ref: false };
@@ -178,6 +179,11 @@ impl Importer<'_> {
             }
             Ok(())
         })?;
+
+        // Such ops most likely wait for each other, and here they would take turns.
+        if self.stages.waits[earlier_waits..].windows(2).any(|devices| devices[0] != devices[1]) {
+            bail!(Unimplemented, "a loop of Enter and Exit cannot wait on several devices: use the While op");
+        }
 
         for &exit in &frame.exits {
             let index = body.variable_left_by(frame, exit).ok_or_else(|| irregular("an Exit has no loop variable"))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenrill_autodiff::{merge_twins, symbolic_gradient};
-use tenrill_graph::{FunctionBody, Graph, PortType};
+use tenrill_graph::{Attrs, FunctionBody, Graph, Op, PortType};
 use tenrill_ops::state::calls::Callee;
 use tenrill_ops::state::control::{Control, Selector};
 use tenrill_proto::NameAttrList;
@@ -14,6 +14,7 @@ use super::body::{Body, Scope};
 use super::liveness::Live;
 use super::{Edge, Importer};
 use crate::program::{Kind, Loop, Program, Value, Values};
+use crate::stage::StagedCall;
 
 /// How deep calls, branches and loops may nest.
 const MAX_NESTING: usize = 100;
@@ -136,12 +137,20 @@ impl Importer<'_> {
         path: &str,
         dtypes: Option<&[DType]>,
     ) -> Result<Vec<Edge>> {
-        let needs_stages =
-            self.level.block != Program::ROOT && self.stages.concurrent_functions.contains(&function.name);
-        if let Some(dtypes) = dtypes.filter(|_| needs_stages || self.calls.contains(&function.name)) {
-            let op = Callee { function: function.clone(), dtypes: dtypes.to_vec() };
+        let needs_stages = self.level.block != Program::ROOT
+            && self.stages.concurrent_functions.contains(&function.name)
+            && self.graph.library.contains(&function.name);
+        if needs_stages || dtypes.is_some() && self.calls.contains(&function.name) {
+            let attrs = Attrs { signature: self.graph.signature(&function.name)?, given: &function.attr };
+            let declared: Vec<_> = attrs.output_types()?.iter().map(|port| port.dtype).collect();
+            let dtypes = dtypes.unwrap_or(&declared);
+            ensure!(dtypes == declared, "{} returns {declared:?}, but the caller expects {dtypes:?}", function.name);
+            let op: Arc<dyn Op> = match needs_stages {
+                true => Arc::new(StagedCall { function: function.clone(), device: self.device }),
+                false => Arc::new(Callee { function: function.clone(), dtypes: dtypes.to_vec() }),
+            };
             let arguments: Values = arguments.iter().map(|argument| argument.value).collect();
-            let results = self.emit("Call", Arc::new(op), &arguments, dtypes, live);
+            let results = self.emit("Call", op, &arguments, dtypes, live);
             return Ok(results.into_iter().map(|value| Edge { value, reference: None, live: live.clone() }).collect());
         }
         let body = FunctionBody::new(self.derived.as_ref().unwrap_or(self.graph), function)?;
@@ -149,7 +158,7 @@ impl Importer<'_> {
         let earlier_waits = self.stages.waits.len();
         let results = self.deeper(|this| this.inline(&body, arguments, live, path, dtypes));
         self.calls.pop();
-        if self.stages.waits[earlier_waits..].windows(2).any(|devices| devices[0] != devices[1]) {
+        if self.stages.waits.len() > earlier_waits + 1 {
             self.stages.concurrent_functions.insert(function.name.clone());
         }
         results.context(|| format!("function {}", function.name))

@@ -114,7 +114,7 @@ impl Importer<'_> {
         export
     }
 
-    fn predicate(&mut self, live: &Live) -> Value {
+    pub(super) fn predicate(&mut self, live: &Live) -> Value {
         let (predicates, wanted): (Values, _) = live.0.iter().copied().unzip();
         self.emit("Switch", Arc::new(Conjunction(wanted)), &predicates, &[DType::Bool], &Live::default())[0]
     }

@@ -48,6 +48,7 @@ pub struct Goal<'a> {
     /// Where a node runs unless it asks for another device.
     pub device: usize,
     /// Whether the feeds and fetches come and go one by one, through [`channel`]s of the kinds `feed` and `fetch`.
+    /// One of the kind `live` says, before each fetch, whether it has a value.
     pub is_partial: bool,
 }
 
@@ -155,12 +156,15 @@ impl<'a> Importer<'a> {
             self.enter_stage(scope.stage_of(fetch.node));
             let edge = self.edge(&body, &scope, fetch, None)?;
             self.program.set_name(goal.nodes[fetch.node].def.name.as_str().into());
-            let value = self.result(edge);
             if goal.is_partial {
-                self.program.enter(Program::ROOT);
-                self.program.send(channel("fetch", index), value);
+                // A dead tensor is an error only if the caller comes to ask for it.
+                let edge = self.dereference(edge);
+                for (kind, value) in [("live", self.predicate(&edge.live)), ("fetch", edge.value)] {
+                    let value = self.place(&Live::default(), &[value], true)[0];
+                    self.program.send(channel(kind, index), value);
+                }
             } else {
-                results.push(value);
+                results.push(self.result(edge));
             }
         }
         self.program.set_results(Program::ROOT, &results);

@@ -28,7 +28,7 @@ pub(super) struct Stages {
     pub are_needed: bool,
     /// The device of each waiting node so far.
     pub waits: Vec<usize>,
-    /// The functions that wait on several devices, perhaps for each other, which takes stages.
+    /// The functions with several waiting nodes, which may wait for each other, and so need stages.
     pub concurrent_functions: FxHashSet<String>,
 }
 
@@ -82,7 +82,7 @@ impl Importer<'_> {
     pub(super) fn stage_after(&mut self, body: &Body, scope: &Scope, ids: &[NodeId], may_wait: bool) {
         if self.is_staging() {
             let nodes = ids.iter().map(|&id| &body.nodes[id]);
-            let fed = nodes.flat_map(|node| &node.inputs).filter_map(|input| body.fed_stages.get(input).copied());
+            let fed = nodes.flat_map(|node| node.awaited()).filter_map(|input| body.fed_stages.get(&input).copied());
             let sources = ids.iter().flat_map(|&id| body.sources_of(id)).map(|id| scope.stage_of(id));
             let stage = self.stages.after(sources.chain(fed).chain([scope.stage]), self.device, may_wait);
             self.enter_stage(stage);

@@ -44,6 +44,20 @@ fn zeros_like(tensor: &Tensor) -> Result<Tensor> {
     TensorList::changed(tensor, |items| items.replace_each(&zeros_like))
 }
 
+/// A tensor for keeping beyond the run: neither it nor those inside it share memory with a feed, which may change.
+pub(crate) fn detached(tensor: Tensor) -> Result<Tensor> {
+    let copy = |inner: &Tensor| detached(inner.clone());
+    if tensor.dtype() != DType::Variant {
+        tensor.into_exclusive()
+    } else if let Ok(Optional(tensors)) = Optional::of(&tensor) {
+        Ok(Optional(tensors.iter().map(copy).collect::<Result<_>>()?).into_variant())
+    } else if TensorList::items(&tensor).is_ok() {
+        TensorList::changed(&tensor, |items| items.replace_each(&copy))
+    } else {
+        Ok(tensor)
+    }
+}
+
 struct Sum;
 
 impl Op for Sum {

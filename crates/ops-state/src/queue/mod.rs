@@ -9,6 +9,7 @@ use state::{Rules, State, Wish, wait};
 use tenrill_graph::Handle;
 use tenrill_graph::prelude::*;
 
+use crate::collection::variant::detached;
 use crate::random::words::seeds;
 
 /// Defines both versions of each op: the first has a reference to a string for a handle, and the second a resource.
@@ -125,7 +126,7 @@ impl WaitingOp for Enqueue {
 
     fn start(&self, inputs: &mut Inputs, _: &dyn Host) -> Result<Pending> {
         // A component may be a feed, whose memory its owner can change after the run.
-        let tensors = (1..inputs.len()).map(|index| inputs.take(index).into_exclusive()).collect::<Result<_>>()?;
+        let tensors = (1..inputs.len()).map(|index| detached(inputs.take(index))).collect::<Result<_>>()?;
         let queue: &Queue = inputs[0].object()?;
         let tuples = if self.is_batch { queue.layout.rows(tensors) } else { queue.layout.one(tensors) }?;
         Ok(match tuples.len() {
@@ -223,4 +224,10 @@ impl Op for Inspect {
     fn effect(&self) -> Effect {
         Effect::Reads
     }
+}
+
+/// Empties the queue behind a handle, if it is one.
+pub(crate) fn reset(handle: &Tensor) -> Option<Result<()>> {
+    handle.object::<Queue>().ok()?.state.lock().reset();
+    Some(Ok(()))
 }

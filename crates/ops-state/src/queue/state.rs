@@ -79,6 +79,13 @@ impl State {
         self.settle();
     }
 
+    /// Fails the ops that wait, and starts again with no elements.
+    pub fn reset(&mut self) {
+        self.items.clear();
+        self.close_now();
+        (self.items, self.is_closed) = Default::default();
+    }
+
     fn join(&mut self, wish: Wish) -> Ticket {
         self.serial += 1;
         let ticket = self.serial;

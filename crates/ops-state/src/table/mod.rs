@@ -221,3 +221,8 @@ pub fn initialize_with(handle: &Tensor, entries: &dyn Fn() -> Result<[Tensor; 2]
     let table = fixed(handle)?;
     if table.is_initialized() { Ok(()) } else { entries().and_then(|[keys, values]| table.import(&keys, &values)) }
 }
+
+/// Empties the table behind a handle, if it is one.
+pub(crate) fn reset(handle: &Tensor) -> Option<Result<()>> {
+    handle.object().ok().map(Table::reset)
+}

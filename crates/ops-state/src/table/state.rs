@@ -40,6 +40,11 @@ impl Table {
         Ok(Self { name: name.into(), layout, entries })
     }
 
+    pub fn reset(&self) -> Result<()> {
+        *self.entries.write() = Some(self.layout.no_entries()?).filter(|_| self.layout.mutable);
+        Ok(())
+    }
+
     pub fn is_initialized(&self) -> bool {
         self.entries.read().is_some()
     }

@@ -57,3 +57,4 @@ mod training_fusion;
 mod transformer_fusion;
 mod variables;
 mod waiting;
+mod waiting_loops;

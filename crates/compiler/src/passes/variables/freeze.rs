@@ -3,13 +3,13 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenrill_ops::state::variable::{Snapshot, Variable};
 use tenrill_ops::state::variable_ops::ReadVariable;
 use tenrill_tensor::{DType, Result, Tensor};
 
 use super::variables;
-use crate::program::{Program, Value};
+use crate::program::{Kind, Program, Value};
 
 /// Returns each frozen variable with its value.
 pub fn freeze_variables(program: &mut Program) -> Result<Vec<(Tensor, Snapshot)>> {
@@ -24,7 +24,11 @@ pub fn freeze_variables(program: &mut Program) -> Result<Vec<(Tensor, Snapshot)>
         return Ok(Vec::new());
     }
     let mut constants: FxHashMap<*const Variable, Option<Value>> = FxHashMap::default();
-    for &id in nodes.iter().filter(|&&id| program.op::<ReadVariable>(id).is_none()) {
+    // A loop may be waiting for another thread to change what its condition reads.
+    let test = |&id| if let Kind::Loop(repeat) = &program.node(id).kind { Some(repeat.cond) } else { None };
+    let tests: FxHashSet<_> = nodes.iter().filter_map(test).collect();
+    let is_polled = |id| tests.contains(&program.node(id).block);
+    for &id in nodes.iter().filter(|&&id| program.op::<ReadVariable>(id).is_none() || is_polled(id)) {
         let used = program.inputs(id).iter().flat_map(|&input| variables(program, input));
         constants.extend(used.map(|variable| (Arc::as_ptr(&variable), None)));
     }

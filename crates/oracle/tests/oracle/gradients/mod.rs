@@ -45,13 +45,15 @@ families![
     elementwise,
     images,
     indexing,
-    layers, linalg,
+    layers,
+    linalg,
     pixels,
     products,
     quantization,
     reductions,
     shapes,
-    sparse, special,
+    sparse,
+    special,
     statistics,
     windows
 ];
