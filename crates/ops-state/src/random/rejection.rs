@@ -1,13 +1,34 @@
-//! Poisson samples. Each is drawn by rejection, from a part of the stream that is its own.
+//! Gamma and Poisson samples. Each is drawn by rejection, from a part of the stream that is its own.
 
 use tenrill_graph::prelude::*;
 use tenrill_kernels::philox::Philox;
 use tenrill_ops_math::cast;
 
-use super::distribution::{RESERVED_PER_VALUE, uniform_doubles};
+use super::distribution::{RESERVED_PER_VALUE, normal_doubles, uniform_doubles};
 use super::{Source, requested_shape};
 
 pub const OPS: &[OpType] = &[
+    op!(
+        "RandomGamma",
+        "(shape: S, alpha: T) -> (output: T) \
+         where seed: int = 0; seed2: int = 0; S: {indices}; T: {float16, float32, float64}; stateful",
+        |node| Sample::new(node, gamma, Source::own(node)?)?
+    )
+    .gradient(gamma_gradient),
+    op!(
+        "StatelessRandomGammaV2",
+        "(shape: T, seed: Tseed, alpha: dtype) -> (output: dtype) \
+         where dtype: {float16, float32, float64}; T: {indices}; Tseed: {indices} = int64",
+        |node| Sample::new(node, gamma, Source::Seed(1))?
+    )
+    .gradient(gamma_gradient),
+    op!(
+        "StatelessRandomGammaV3",
+        "(shape: shape_dtype, key: uint64, counter: uint64, alg: int32, alpha: dtype) -> (output: dtype) \
+         where dtype: {float16, float32, float64}; shape_dtype: {indices} = int32",
+        |node| Sample::new(node, gamma, Source::Key)?
+    )
+    .gradient(gamma_gradient),
     op!(
         "RandomPoissonV2",
         "(shape: S, rate: R) -> (output: dtype) where seed: int = 0; seed2: int = 0; S: {indices}; \
@@ -23,6 +44,17 @@ pub const OPS: &[OpType] = &[
     )
     .no_gradient(),
 ];
+
+/// A sample moves with alpha so that its quantile stays the same.
+fn gamma_gradient(b: &Backward) -> Result<Gradients> {
+    let last = b.inputs.len() - 1;
+    let (alpha, wide) = (b.input(last), if b.input(last).dtype() == DType::F64 { DType::F64 } else { DType::F32 });
+    let by_alpha = || {
+        let slopes = call!("RandomGammaGrad", alpha.cast(wide), b.output(0).cast(wide));
+        (b.grad()?.cast(wide)? * slopes)?.sum_like(alpha)?.cast(alpha.dtype())
+    };
+    b.each(|input| (input == last).then(by_alpha))
+}
 
 const CYCLES_PER_SAMPLE: usize = 300;
 
@@ -99,6 +131,27 @@ fn one_by_one(values: fn([u32; 4]) -> [f64; 2]) -> impl FnMut(&mut Philox) -> f6
         }
         left -= 1;
         block[left]
+    }
+}
+
+/// The method of Marsaglia and Tsang (2000).
+fn gamma(mut stream: Philox, alpha: f64) -> f64 {
+    let (stream, mut uniform, mut normal) = (&mut stream, one_by_one(uniform_doubles), one_by_one(normal_doubles));
+    if alpha == 1.0 {
+        return -(-uniform(stream)).ln_1p();
+    }
+    let d = alpha + if alpha < 1.0 { 2.0 / 3.0 } else { -1.0 / 3.0 };
+    let c = 1.0 / 3.0 / d.sqrt();
+    loop {
+        let x = normal(stream);
+        let root = 1.0 + c * x;
+        if root <= 0.0 {
+            continue;
+        }
+        let (v, u) = (root * root * root, uniform(stream));
+        if u < 1.0 - 0.0331 * (x * x) * (x * x) || u.ln() < 0.5 * x * x + d * (1.0 - v + v.ln()) {
+            return d * v * if alpha < 1.0 { uniform(stream).powf(1.0 / alpha) } else { 1.0 };
+        }
     }
 }
 

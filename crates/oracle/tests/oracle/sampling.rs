@@ -27,6 +27,19 @@ fn integers_and_shuffles() {
 }
 
 #[test]
+fn gamma() {
+    let alpha = values(&[2, 3], &[0.05, 0.7, 1.0, 1.3, 9.0, 800.0]);
+    seeded("RandomGamma", &[5, 40]).input(&alpha).sweep("T").check();
+    seeded("RandomGamma", &[]).input(2f32).check();
+    seeded("RandomGamma", &[0]).input(&alpha).check();
+    seeded("RandomGamma", &[9]).input([f32::NAN, f32::INFINITY, 0.0, -3.0]).check();
+    seeded("RandomGamma", &[-1]).input(&alpha).fails();
+    case("StatelessRandomGammaV2").input([30, 2, 3]).input([1, 2]).input(&alpha).sweep("dtype").check();
+    keyed("StatelessRandomGammaV3", [30, 2, 3]).input(&alpha).sweep("dtype").check();
+    keyed("StatelessRandomGammaV3", [30, 3]).input(&alpha).fails();
+}
+
+#[test]
 fn poisson() {
     let rates = values(&[2, 3], &[0.0, 1.5, 9.0, 10.0, 45.0, 1200.0]);
     seeded("RandomPoissonV2", &[200]).input(&rates).sweep("R").exact().check();

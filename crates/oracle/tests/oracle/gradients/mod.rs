@@ -92,5 +92,6 @@ fn every_op_has_its_rule_and_every_rule_a_case() {
     assert!(complaints.is_empty(), "{}", complaints.join("\n"));
 }
 
-/// All give integers or booleans but the last, which has a test of its own.
-const EXEMPT: &[&str] = &["ArgMax", "ArgMin", "LoopCond", "PreventGradient"];
+/// The first three give integers or booleans. `PreventGradient` has a test of its own, and `RandomGamma`, which never
+/// repeats itself, has the rule of its stateless versions.
+const EXEMPT: &[&str] = &["ArgMax", "ArgMin", "LoopCond", "PreventGradient", "RandomGamma"];

@@ -24,4 +24,11 @@ pub fn cases(all: &mut Cases) {
     all.add(set("MatrixSetDiag", &[2, 3]));
     all.add(set("MatrixSetDiagV2", &[2, 4, 3]).input([-1, 2])).beyond_tensorflow();
     all.add(set("MatrixSetDiagV3", &[2, 4, 3]).input([-1, 2]));
+
+    // A sample that is drawn by rejection does not move with alpha as its quantile does.
+    let alpha = vector(&[0.6, 1.0, 7.5]);
+    let keyed = case("StatelessRandomGammaV3").input([4, 3]).input(vector(&[3u64])).input(vector(&[4u64, 5])).input(1);
+    for case in [case("StatelessRandomGammaV2").input([4, 3]).input([1, 2]), keyed] {
+        all.add(case.input(&alpha)).at_kink().beyond_its_accumulator();
+    }
 }
