@@ -1,4 +1,6 @@
 //! Loops whose turns wait, for each other's nodes or for those outside.
+//!
+//! The results are stated, since TensorFlow runs collectives in a loop only after rewrites that these tests turn off.
 
 use tenrill_oracle::prelude::*;
 
@@ -22,7 +24,7 @@ fn reduced(g: &Builder, x: Value, devices: [&str; 2]) -> Value {
 }
 
 /// Repeats `step`, from 1 on, while `measure` of the value is below 3.
-fn check_loop(measure: fn(&Builder, Value) -> Value, step: fn(&Builder, Value, Value) -> Value) {
+fn check_loop(expected: f32, measure: fn(&Builder, Value) -> Value, step: fn(&Builder, Value, Value) -> Value) {
     let g = graph();
     let cond =
         g.function("cond", STATE, |f, state| vec![f.op("Less").input(measure(f, state[0])).input(3f32).output()]);
@@ -30,18 +32,19 @@ fn check_loop(measure: fn(&Builder, Value) -> Value, step: fn(&Builder, Value, V
     let queue = g.op("FIFOQueueV2").attr("component_types", [F32]).output();
     let repeat = g.op("While").inputs([g.constant(1f32), queue]).attr("cond", &cond).attr("body", &body);
     let result = repeat.outputs()[0];
-    g.sessions().run().fetch(result).check();
+    g.sessions().run().fetch(result).expect([expected]);
 }
 
 #[test]
 fn collectives_meet_within_a_turn() {
-    check_loop(|_, x| x, |f, x, _| reduced(f, x, ["/cpu:0", "/cpu:1"]));
-    check_loop(|f, x| reduced(f, x, ["/cpu:0", "/cpu:1"]), |f, x, _| f.apply("AddV2", &[x, x]));
+    check_loop(4.0, |_, x| x, |f, x, _| reduced(f, x, ["/cpu:0", "/cpu:1"]));
+    check_loop(1.0, |f, x| reduced(f, x, ["/cpu:0", "/cpu:1"]), |f, x, _| f.apply("AddV2", &[x, x]));
 }
 
 #[test]
 fn a_dequeue_waits_for_an_enqueue_of_the_same_turn() {
     check_loop(
+        4.0,
         |_, x| x,
         |f, x, queue| {
             let sum = f.apply("AddV2", &[dequeue(f, queue), x]);
@@ -60,5 +63,5 @@ fn a_turn_waits_for_a_node_outside_the_loop() {
     let result = g.op("While").inputs([g.constant(1f32), queue]).attr("cond", &cond).attr("body", &body).outputs()[0];
     let outside = enqueue(&g, queue, g.constant(2f32));
     let joined = g.op("Identity").input(result).after(outside).output();
-    g.sessions().run().fetch(joined).check();
+    g.sessions().run().fetch(joined).expect([8f32]);
 }
