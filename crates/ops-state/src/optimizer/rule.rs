@@ -28,13 +28,23 @@ pub(super) enum Rule {
 
 /// Replaces each element of the `N` variables by `step` of them and its gradient, in one pass.
 #[inline(always)]
+#[allow(clippy::needless_range_loop)]
 fn each<F: Copy, const N: usize>(variables: &mut [&mut [F]], gradients: &[F], step: impl Fn([F; N], F) -> [F; N]) {
-    let mut variables = variables.iter_mut();
-    let mut variables: [&mut [F]; N] =
-        std::array::from_fn(|_| &mut variables.next().expect("the signature has each variable")[..gradients.len()]);
+    let variables = variables.first_chunk_mut::<N>().expect("the signature has each variable");
+    let mut variables = variables.each_mut().map(|variable| &mut **variable);
+    for variable in &mut variables {
+        *variable = &mut std::mem::take(variable)[..gradients.len()];
+    }
     for (index, &gradient) in gradients.iter().enumerate() {
-        let stepped = step(std::array::from_fn(|slot| variables[slot][index]), gradient);
-        (0..N).for_each(|slot| variables[slot][index] = stepped[slot]);
+        // Plain loops, since a helper that is not inlined keeps the outer one from being vectorized.
+        let mut state = [gradient; N];
+        for slot in 0..N {
+            state[slot] = variables[slot][index];
+        }
+        state = step(state, gradient);
+        for slot in 0..N {
+            variables[slot][index] = state[slot];
+        }
     }
 }
 
