@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use tenrill_compiler::{Environment, Feed, Goal, Plan, Program, Stage, bind, import, optimize};
-use tenrill_graph::{Dim, Graph, Node, NodeId, Output, PartialShape};
+use tenrill_graph::{Dim, FromAttr, Graph, Node, NodeId, Output, PartialShape};
 use tenrill_ops::state::variable::Snapshot;
+use tenrill_proto::{FunctionDef, NameAttrList, NodeDef};
 use tenrill_tensor::{Code, DType, Object, Result, Shape, Tensor, ensure};
 
 use crate::Session;
@@ -112,8 +113,15 @@ impl Subject {
 
     /// What a plan may assume of a feed: its rank, and the declared sizes that this value has. TensorFlow does not hold
     /// a feed to its declared shape, and some models depend on that.
-    fn describe_feed(&self, graph: &Graph, output: Output, value: &Tensor, keeps_handle: bool) -> Result<Feed> {
-        let (dtype, mut declared) = (value.dtype(), PartialShape::UNKNOWN);
+    fn describe_feed(
+        &self,
+        graph: &Graph,
+        function: Option<&FunctionDef>,
+        output: Output,
+        value: &Tensor,
+        keeps_handle: bool,
+    ) -> Result<Feed> {
+        let (dtype, mut declared) = (value.dtype(), parameter_shape(function, output.index).unwrap_or_default());
         if self.own_nodes.is_none() {
             let expected = known_dtype(graph, output)?.unwrap_or(dtype);
             ensure!(dtype == expected, "{} takes {expected}, but was fed {dtype}", graph.output_name(output));
@@ -125,6 +133,20 @@ impl Subject {
         let handle = (keeps_handle && address(value).is_some()).then(|| value.clone());
         Ok(Feed { output, dtype, shape, handle })
     }
+}
+
+/// The function that takes a node's inputs as its parameters.
+fn called_function(graph: &Graph, call: &NodeDef) -> Option<FunctionDef> {
+    if call.op.ends_with("PartitionedCall") {
+        return graph.library.definition(&graph.attrs(call).ok()?.get::<NameAttrList>("f").ok()?.name).ok();
+    }
+    graph.library.definition(&call.op).ok()
+}
+
+/// The shape that a function was traced for.
+fn parameter_shape(function: Option<&FunctionDef>, index: usize) -> Option<PartialShape> {
+    let shapes = function?.arg_attr.get(&(index as u32))?.attr.get("_output_shapes")?.value.as_ref()?;
+    Vec::<PartialShape>::from_attr(shapes).ok()?.pop()
 }
 
 pub(crate) fn lay_out(stages: &[Stage<Program>]) -> Result<Arc<Stages>> {
@@ -159,7 +181,10 @@ impl Plans {
 
     fn compile(&self, session: &Session, values: &[Tensor], keeps_handles: bool) -> Result<Variant> {
         let graph = session.read_graph()?;
-        let describe = |(&output, value)| self.subject.describe_feed(&graph, output, value, keeps_handles);
+        let call = self.subject.own_nodes.as_ref().and_then(|nodes| nodes.last());
+        let function = call.and_then(|call| called_function(&graph, &call.def));
+        let describe =
+            |(&output, value)| self.subject.describe_feed(&graph, function.as_ref(), output, value, keeps_handles);
         let feeds = self.subject.feeds.iter().zip(values).map(describe).collect::<Result<Vec<_>>>()?;
         drop(graph);
         let (mut stages, snapshots) = self.subject.compile(session, &feeds, false)?;
