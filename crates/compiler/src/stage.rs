@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenrill_graph::prelude::*;
+use tenrill_ops::state::transfer::{Receiver, Sender};
 use tenrill_proto::NameAttrList;
 
 use crate::program::{BlockId, Kind, NodeId, Origin, Program, Value, Values};
@@ -52,43 +53,13 @@ impl Op for StagedCall {
     }
 }
 
-struct SendTo(Arc<str>);
-
-impl Op for SendTo {
-    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
-        Ok(facts![])
-    }
-
-    fn run(&self, inputs: &mut Inputs, host: &dyn Host) -> Result<Outputs> {
-        host.rendezvous()?.send(self.0.clone(), inputs.take(0));
-        Ok(outputs![])
-    }
-
-    fn effect(&self) -> Effect {
-        Effect::Writes
-    }
-}
-
-struct ReceiveFrom(Arc<str>);
-
-impl WaitingOp for ReceiveFrom {
-    fn infer(&self, _: &[&Fact]) -> Result<Facts> {
-        Ok(facts![])
-    }
-
-    fn start(&self, _: &mut Inputs, host: &dyn Host) -> Result<Pending> {
-        let arrival = host.rendezvous()?.receive(self.0.clone());
-        Ok(Box::pin(async { Ok(outputs![arrival.await]) }))
-    }
-}
-
 impl Program {
     pub(crate) fn receive(&mut self, channel: Arc<str>, dtype: DType) -> Value {
-        self.add("_Recv", Waiting::new(ReceiveFrom(channel)), &[], dtype)
+        self.add("_Recv", Waiting::new(Receiver { key: channel, dtype }), &[], dtype)
     }
 
     pub(crate) fn send(&mut self, channel: Arc<str>, value: Value) {
-        self.add_op("_Send", Arc::new(SendTo(channel)), &[value], &[]);
+        self.add_op("_Send", Arc::new(Sender(channel)), &[value], &[]);
     }
 }
 

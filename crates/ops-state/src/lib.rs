@@ -14,7 +14,7 @@ pub mod random;
 mod replicas;
 pub mod table;
 mod temporary;
-mod transfer;
+pub mod transfer;
 pub mod variable;
 pub mod variable_edits;
 pub mod variable_ops;

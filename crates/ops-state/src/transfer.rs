@@ -31,7 +31,7 @@ fn key(node: &Setup) -> Result<Arc<str>> {
     Ok(format!("{};{:016x};{};{};0:0", from?, node.get::<i64>("send_device_incarnation")?, to?, name?).into())
 }
 
-struct Sender(Arc<str>);
+pub struct Sender(pub Arc<str>);
 
 impl Op for Sender {
     fn infer(&self, _: &[&Fact]) -> Result<Facts> {
@@ -48,9 +48,9 @@ impl Op for Sender {
     }
 }
 
-struct Receiver {
-    key: Arc<str>,
-    dtype: DType,
+pub struct Receiver {
+    pub key: Arc<str>,
+    pub dtype: DType,
 }
 
 impl Receiver {
