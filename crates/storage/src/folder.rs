@@ -56,6 +56,7 @@ fn carry_over(old: &Path, new: &Path, outdated: &[&str]) -> io::Result<()> {
         if entry.file_type()?.is_dir() {
             fs::create_dir(&to)?;
             carry_over(&from, &to, &[])?;
+            fs::set_permissions(&to, entry.metadata()?.permissions())?;
         } else {
             fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))?;
         }

@@ -46,6 +46,11 @@ impl Context {
     /// The array on a device, which a part of its name such as `CPU:1` may stand for.
     pub fn copy(&self, array: &Array, device: &str) -> Result<Array> {
         let device = self.0.find_device(device)?.id();
+        // A tape sees only ops.
+        let may_be_recorded = current_builder()?.downcast::<tenrill_eager::Context>().is_none();
+        if may_be_recorded && (array.dtype().is_float() || array.dtype().is_complex()) {
+            return crate::call("Identity").input(array).device(device.to_string()).output();
+        }
         self.0.copy_to(&Handle::from_array(array.clone())?, device).map(Handle::into_array)
     }
 

@@ -54,6 +54,11 @@ impl Optimizer {
         for variable in variables {
             let (name, dtype) = (variable.name(), variable.dtype());
             ensure!(dtype.is_float(), "variable {name} is {dtype}, so it cannot be trained");
+            if let Method::Adam { beta1, beta2, .. } = method {
+                let beta = beta1.max(beta2);
+                let rounded = array_of(dtype, beta)?.cast(DType::F64)?.to_scalar::<f64>()?;
+                ensure!(rounded < 1.0, "variable {name} is {dtype}, in which Adam's beta of {beta} is not below 1");
+            }
             let is_new = trained.iter().all(|(other, _)| other.handle().id() != variable.handle().id());
             ensure!(is_new, "variable {name} is listed twice");
             let slot = |slot| Variable::new(&format!("optimizer/{slot}/{name}"), variable.read()?.zeros_like());

@@ -12,10 +12,14 @@ use tenrill_tensor::{Result, ResultExt, bail, ensure, error};
 
 const DEFAULT_TAGS: &[&str] = &["serve"];
 const META_GRAPH_SUFFIXES: [&str; 2] = [".meta", ".meta.pbtxt"];
+/// What a SavedModel may have beside its graph and variables, and keeps when it is saved again.
+const COMPANIONS: [&str; 3] = ["assets", "assets.extra", "keras_metadata.pb"];
 
 pub(crate) struct Source {
     /// The folder that the model may read.
     pub folder: PathBuf,
+    /// Each one's name and full path, as they were at loading, since the working directory may change.
+    pub companions: Vec<(&'static str, PathBuf)>,
     path: PathBuf,
     contents: Contents,
 }
@@ -33,7 +37,10 @@ impl Source {
             true => Contents::SavedModel(SavedModel::read(folder)?),
             false => Contents::GraphFile(Local.read(path)?),
         };
-        Ok(Self { folder: folder.into(), path: path.into(), contents })
+        let local = path_bytes(folder).strip_prefix(b"file://").map_or(folder, path_from_bytes);
+        let find = |name| Some((name, local.join(name).canonicalize().ok()?));
+        let companions = COMPANIONS.into_iter().filter_map(find).collect();
+        Ok(Self { folder: folder.into(), companions, path: path.into(), contents })
     }
 
     /// Keeps one meta graph of a SavedModel. Without tags that is the only one, or else the one for serving.

@@ -52,8 +52,8 @@ impl Model {
         let encoded = self.source.encoded_meta_graph().ok_or_else(unsupported)?;
         let saver = self.source.definition()?.saver_def.filter(|saver| !saver.save_tensor_name.is_empty());
         write_saved_model(folder.as_ref(), encoded.clone(), |new| {
-            for assets in ["assets", "assets.extra"] {
-                copy_folder(&self.source.folder.join(assets), &new.join(assets))?;
+            for (name, path) in &self.source.companions {
+                copy(path, &new.join(name)).context(|| format!("copying the model's {name}"))?;
             }
             let Some(saver) = saver else { return Ok(()) };
             let prefix = Tensor::string(path_bytes(&new.join(VARIABLES_PREFIX)));
@@ -63,14 +63,13 @@ impl Model {
     }
 }
 
-fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+fn copy(from: &Path, to: &Path) -> Result<()> {
     if !from.is_dir() {
-        return Ok(());
+        return Local.write(to, &[&Local.read(from)?]);
     }
     for entry in fs::read_dir(from).context(|| from.display())? {
         let name = entry?.file_name();
-        let (from, to) = (from.join(&name), to.join(name));
-        if from.is_dir() { copy_folder(&from, &to) } else { Local.write(&to, &[&Local.read(&from)?]) }?;
+        copy(&from.join(&name), &to.join(name))?;
     }
     Ok(())
 }
