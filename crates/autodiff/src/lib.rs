@@ -11,6 +11,7 @@ mod layer;
 mod mark;
 mod records;
 mod rules;
+mod saved;
 mod sum;
 mod tape;
 mod walk;

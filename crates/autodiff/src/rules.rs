@@ -11,8 +11,8 @@ use tenrill_proto::NameAttrList;
 use tenrill_proto::attr_value::Value;
 use tenrill_tensor::{Result, bail, ensure, error};
 
-use crate::functional;
 use crate::walk::SharedRule;
+use crate::{functional, saved};
 
 /// The attr by which one use of an op chooses a registered rule other than the op's own.
 pub const RULE_ATTR: &str = "_gradient_op_type";
@@ -89,7 +89,7 @@ pub fn apply(registry: &Registry, backward: &Backward) -> Result<Gradients> {
     let op = &backward.signature.name;
     match (registered(op, backward.given), built_in(registry, op)) {
         (Some(rule), _) => rule(backward),
-        (None, Derivative::Rule(rule)) => rule(backward),
+        (None, Derivative::Rule(rule)) => saved::apply(backward)?.map_or_else(|| rule(backward), Ok),
         (None, Derivative::None) => Ok(Gradients::new()),
         (None, Derivative::Unknown) => {
             bail!(NotFound, "no gradient is defined for {op}: register a rule, or put StopGradient after it")

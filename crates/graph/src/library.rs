@@ -4,10 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use tenrill_proto::attr_value::Value;
-use tenrill_proto::{Bytes, FunctionDef, FunctionDefLibrary, GradientDef, Message, OpDef, from_binary};
+use tenrill_proto::{
+    AttrValue, Bytes, FunctionDef, FunctionDefLibrary, GradientDef, Message, NameAttrList, OpDef, RegisteredGradient,
+    from_binary,
+};
 use tenrill_tensor::{Result, ensure, error};
 
 use crate::AttrMap;
+
+/// The attr that names a saved gradient as a function, so that it is renamed along with the others.
+const SAVED_GRADIENT: &str = "_saved_gradient";
 
 /// An encoded `FunctionDef`. Clones share it.
 #[derive(Clone)]
@@ -67,6 +73,8 @@ pub struct Library {
     functions: BTreeMap<String, Function>,
     /// The name of each function's gradient.
     gradients: BTreeMap<String, String>,
+    /// The function that each `_gradient_op_type` of a SavedModel stands for.
+    saved_gradients: BTreeMap<String, String>,
 }
 
 impl Library {
@@ -87,6 +95,8 @@ impl Library {
             added.check_gradient(&function_name, &gradient_func)?;
             added.gradients.insert(function_name, gradient_func);
         }
+        let saved = library.registered_gradients.into_iter();
+        added.saved_gradients.extend(saved.map(|saved| (saved.registered_op_type, saved.gradient_func)));
         self.merge(added)
     }
 
@@ -101,6 +111,7 @@ impl Library {
         added.gradients.iter().try_for_each(|(name, gradient)| self.check_gradient(name, gradient))?;
         self.functions.extend(added.functions);
         self.gradients.extend(added.gradients);
+        self.saved_gradients.extend(added.saved_gradients);
         Ok(())
     }
 
@@ -126,10 +137,14 @@ impl Library {
             function_name: name.clone(),
             gradient_func: gradient.clone(),
         };
+        let saved = |(name, function): (&String, &String)| RegisteredGradient {
+            registered_op_type: name.clone(),
+            gradient_func: function.clone(),
+        };
         FunctionDefLibrary {
             function: self.functions().map(|function| function.encoded().clone()).collect(),
             gradient: self.gradients.iter().map(gradient).collect(),
-            ..Default::default()
+            registered_gradients: self.saved_gradients.iter().map(saved).collect(),
         }
     }
 
@@ -159,9 +174,20 @@ impl Library {
         self.gradients.get(name).map(String::as_str)
     }
 
+    /// The function that a SavedModel keeps as the gradient of a node with these attrs.
+    pub fn saved_gradient<'a>(&'a self, attrs: &'a AttrMap) -> Option<&'a str> {
+        let name = match attrs.get(SAVED_GRADIENT).or(attrs.get("_gradient_op_type"))?.value.as_ref()? {
+            Value::Func(function) => &function.name,
+            Value::S(name) => self.saved_gradients.get(str::from_utf8(name).ok()?)?,
+            _ => return None,
+        };
+        self.contains(name).then_some(name)
+    }
+
     /// A function with those that it can come to call, and their gradients.
     pub fn needed_by(&self, name: &str) -> Result<Self> {
         let (mut needed, mut pending) = (Self::default(), vec![name.to_owned()]);
+        needed.saved_gradients.clone_from(&self.saved_gradients);
         while let Some(name) = pending.pop() {
             let function = self.get(&name)?;
             if needed.functions.insert(name.clone(), function.clone()).is_none() {
@@ -192,6 +218,10 @@ impl Library {
     /// Visits each mention of one of these functions.
     fn visit_callees(&self, definition: &mut FunctionDef, visit: &mut dyn FnMut(&mut String)) {
         for node in &mut definition.node_def {
+            if let Some(name) = self.saved_gradient(&node.attr) {
+                let function = NameAttrList { name: name.into(), ..Default::default() };
+                node.attr.insert(SAVED_GRADIENT.into(), AttrValue { value: Some(Value::Func(function.into())) });
+            }
             self.visit_call(&mut node.op, &mut node.attr, visit);
         }
     }

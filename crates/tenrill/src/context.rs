@@ -49,7 +49,11 @@ impl Context {
         // A tape sees only ops.
         let may_be_recorded = current_builder()?.downcast::<tenrill_eager::Context>().is_none();
         if may_be_recorded && (array.dtype().is_float() || array.dtype().is_complex()) {
-            return crate::call("Identity").input(array).device(device.to_string()).output();
+            let policy = self.0.policy();
+            self.0.set_policy_for_thread(tenrill_eager::PlacementPolicy::Silent);
+            let copy = crate::call("Identity").input(array).device(device.to_string()).output();
+            self.0.set_policy_for_thread(policy);
+            return copy;
         }
         self.0.copy_to(&Handle::from_array(array.clone())?, device).map(Handle::into_array)
     }

@@ -155,7 +155,7 @@ fn trace(name: &str, parameters: &[Parameter], body: impl FnOnce(Vec<Array>) -> 
 }
 
 /// Starts a call of one of the current builder's functions.
-fn call_function(function: NameAttrList, arguments: &[Array]) -> Result<CallBuilder> {
+pub fn call_function(function: NameAttrList, arguments: &[Array]) -> Result<CallBuilder> {
     let signature = current_builder()?.signature(&function.name)?;
     let ports = Attrs { signature: &signature, given: &function.attr }.output_types()?;
     let dtypes: Vec<_> = ports.iter().map(|port| port.dtype).collect();

@@ -132,7 +132,7 @@ fn tapes_go_through_calls_of_whole_graphs() {
 #[test]
 fn keras_models_have_the_gradients_of_a_gradient_tape() -> Result<()> {
     let read = |path: &Path| array(from_binary::<TensorProto>(fs::read(path)?.into())?.to_tensor());
-    for name in ["recurrent", "convolutional"] {
+    for name in ["recurrent", "convolutional", "custom"] {
         let folder = fixture("gradients").join(name);
         let (model, x) = (Model::load(&folder)?, read(&folder.join("x.pb"))?);
         let variables = model.trainable_variables()?;
