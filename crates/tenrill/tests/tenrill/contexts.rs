@@ -68,3 +68,13 @@ fn a_parallel_device_runs_each_op_on_each_component() -> Result<()> {
     assert_fails(device.run(|| &x + &unpacked), InvalidArgument, &["pack"]);
     Ok(())
 }
+
+#[test]
+fn a_tape_sees_a_copy() -> Result<()> {
+    let context = two_cpus(PlacementPolicy::default());
+    let _entered = context.enter();
+    let x = array([3f32])?;
+    let (_, found) = tenrill::gradients([&x], || context.copy(&x, "CPU:1")? * &x)?;
+    assert_eq!(floats(found[0].as_ref().unwrap().dense()), [6.]);
+    Ok(())
+}

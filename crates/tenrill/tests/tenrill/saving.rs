@@ -115,3 +115,19 @@ fn a_restore_takes_all_of_the_variables_or_none() -> Result<()> {
     assert_eq!(floats(kernel.read()), [1., 2.]);
     Ok(())
 }
+
+#[test]
+fn a_model_is_saved_again_with_its_assets_or_not_at_all() -> Result<()> {
+    let scratch = tempdir()?;
+    let [folder, moved, copy] = ["model", "moved", "copy"].map(|name| scratch.path().join(name));
+    Model::load(repository().join("examples/digits"))?.save(&folder)?;
+    let companions = ["assets/words.txt", "keras_metadata.pb"].map(|name| folder.join(name));
+    fs::create_dir_all(folder.join("assets"))?;
+    companions.iter().try_for_each(|path| fs::write(path, "kept"))?;
+    let model = Model::load(format!("file://{}", folder.display()))?;
+    model.save(&folder)?;
+    assert!(companions.iter().all(|path| fs::read(path).unwrap() == b"kept"));
+    fs::rename(&folder, moved)?;
+    assert_fails(model.save(&copy), NotFound, &["assets"]);
+    Ok(())
+}

@@ -128,3 +128,10 @@ fn a_loaded_model_is_tuned_eagerly_and_traced() -> Result<()> {
     assert_eq!(model.run([("x", x.tensor()?)])?.get("y")?.values::<f32>()?, [14., 18., 22.]);
     Ok(())
 }
+
+#[test]
+fn adam_refuses_a_beta_that_rounds_to_one() -> Result<()> {
+    let variable = Variable::new("coarse", array([1f32])?.cast(tenrill::DType::BF16))?;
+    assert_fails(Optimizer::adam([&variable], 0.1).map(drop), InvalidArgument, &["coarse", "bfloat16"]);
+    Ok(())
+}
